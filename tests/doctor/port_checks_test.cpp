@@ -65,6 +65,23 @@ class PortChecks : public testing::Test {
   Host host_;
 };
 
+TEST_F(PortChecks, QuoteNamesInTheirFixes) {
+  put("class/net/a;b/bonding/slaves", "eth0 eth1");
+  put("class/net/a;b/bonding/mode", "802.3ad");
+  put("class/net/a;b/bonding/xmit_hash_policy", "layer2");
+  put("class/net/a;b/mtu", "1500");
+  host_.ports[1].netdev = "a;b";
+  host_.ports.push_back({.netdev = "$x"});
+  host_.ports.push_back({.netdev = "up", .address = {.version = 4}});
+  Findings findings;
+  check_ports(root_, {}, host_, findings);
+  std::vector<std::string> fixes;
+  for (const Finding& finding : findings) fixes.push_back(finding.fix);
+  EXPECT_EQ(fixes, (std::vector<std::string>{"ip link set dev 'a;b' type bond xmit_hash_policy layer3+4",
+                                             "ip address add ADDRESS/PREFIX dev '$x'", "ip link set dev up up",
+                                             "ip link set dev 'a;b' mtu 9000"}));
+}
+
 TEST_F(PortChecks, FindNothingOnASoundCard) {
   EXPECT_EQ(check(), Codes{});
   EXPECT_EQ(host_.ports[1].mbit_per_s, 200'000U);

@@ -9,7 +9,8 @@ using Json = nlohmann::ordered_json;
 
 // One line, so that a script can read a running server's.
 void print(const Json& document) {
-  std::puts(document.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+  // In ASCII, so that no control character reaches a terminal.
+  std::puts(document.dump(-1, ' ', true, Json::error_handler_t::replace).c_str());
   std::fflush(stdout);
 }
 

@@ -6,6 +6,7 @@
 #include "../output.hpp"
 #include "doctor/client.hpp"
 #include "doctor/output.hpp"
+#include "doctor/quoting.hpp"
 #include "doctor/server.hpp"
 #include "doctor/survey.hpp"
 
@@ -29,7 +30,7 @@ Command::Command(CLI::App& app)
   flags_.add_flag("--json")->description("print results and errors as JSON");
 }
 
-int Command::run(const SettingFlags& settings, bool json) const {
+int Command::run(const SettingFlags& settings, bool json) const try {
   const bool serves = settings.values.contains("listen"), once = flags_.count("--once") != 0;
   std::optional<detail::PeerAddress> peer;
   if (flags_.count("address") != 0) peer = detail::parse_peer_address(flags_["address"]->as<std::string>());
@@ -40,7 +41,7 @@ int Command::run(const SettingFlags& settings, bool json) const {
   if (serves) {
     serve(setup, once, [json](const std::string& address, const std::string& wire) {
       if (json) return print_json_listening(address, wire);
-      std::printf("listening on %s (%s)\n", address.c_str(), wire.c_str());
+      std::printf("listening on %s (%s)\n", ascii_text(address).c_str(), wire.c_str());
       std::fflush(stdout);
     });
     return kExitOk;
@@ -50,6 +51,8 @@ int Command::run(const SettingFlags& settings, bool json) const {
   if (stop_asked) throw Error(ZCUBE_ERR_CANCELLED, "interrupted");
   json ? print_report_json(report) : print_report_text(report);
   return count_errors(report) == 0 ? kExitOk : kExitFailed;
+} catch (const Error& error) {
+  throw Error(error.status(), ascii_text(error.what()));
 }
 
 }  // namespace zcube::command::doctor

@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include "doctor/locate.hpp"
+#include "doctor/quoting.hpp"
 #include "doctor/scheme_checks.hpp"
 
 namespace zcube::command::doctor {
@@ -53,7 +54,7 @@ void compare_ports(const Pair& pair, Findings& findings) {
     findings
         .warning("mtu_differs",
                  absl::StrCat("path ", pair.name(path), " has an MTU of ", here, " here and ", there, " at the peer"),
-                 "give every port the same MTU: ip link set NETDEV mtu BYTES")
+                 "give every port the same MTU: ip link set dev NETDEV mtu BYTES")
         .where = Where::kBetween;
     return;
   }
@@ -149,7 +150,7 @@ void check_wire(const Pair& pair, Findings& findings) {
     if (pair.is_zcube() && !path.no_route.empty()) {
       findings.error("no_route", absl::StrCat("path ", pair.name(path), " has no route: ", path.no_route),
                      absl::StrCat("ip route add ", pair.there.ports[path.remote].address.text(), " via GATEWAY dev ",
-                                  pair.here.ports[path.local].netdev, ", or a route for the whole fabric"));
+                                  shell_word(pair.here.ports[path.local].netdev), ", or a route for the whole fabric"));
     }
     if (path.carries_data != false || (path.flows != 0 && path.answered == 0)) continue;
     findings

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "doctor/quoting.hpp"
 #include "doctor/wire_checks.hpp"
 #include "engine/dpdk_ports.hpp"
 
@@ -24,7 +25,7 @@ void check_dpdk(const std::vector<detail::PortSpec>& /*specs*/, Host& host, Find
     const Port& port = host.ports[number];
     if (port.address.version != 6) continue;
     findings.error("no_address", host.describe(number) + " has no IPv4 address, which the dpdk wire needs",
-                   "ip address add ADDRESS/PREFIX dev " + port.netdev);
+                   "ip address add ADDRESS/PREFIX dev " + shell_word(port.netdev));
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "doctor/dpdk_checks.hpp"
 #include "doctor/port_checks.hpp"
+#include "doctor/quoting.hpp"
 #include "engine/pci.hpp"
 
 namespace zcube::command::doctor {
@@ -29,7 +30,7 @@ void check_driver(const std::string& sysfs, const detail::PciDevice& device, con
   findings.error(
       "dpdk_driver",
       absl::StrCat(subject, " is bound to ", driver.empty() ? "no driver" : driver, ", so DPDK cannot take it"),
-      "modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci " + device.address);
+      "modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci " + shell_word(device.address));
 }
 
 void check_hugepages(const std::string& sysfs, Findings& findings) {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "doctor/pair.hpp"
+#include "doctor/quoting.hpp"
 
 namespace zcube::command::doctor {
 namespace {
@@ -78,7 +79,7 @@ Json finding_json(const Finding& finding) {
 std::string number_text(int64_t value, int64_t unknown = 0) { return value == unknown ? "-" : std::to_string(value); }
 
 void print_host(const char* title, const Host& host) {
-  absl::PrintF("%s %s: wire %s", title, host.name, host.wire);
+  absl::PrintF("%s %s: wire %s", title, ascii_text(host.name), host.wire);
   if (host.shape.is_zcube()) {
     absl::PrintF(", NIC %d of %d, %d to a switch", host.index, host.shape.nics, host.shape.nics_per_switch);
   }
@@ -92,7 +93,7 @@ void print_host(const char* title, const Host& host) {
   if (!host.ports.empty()) row("port", "name", "netdev", "address", "link", "rate", "MTU", "RDMA MTU", "GID", "NUMA");
   for (size_t number = 0; number < host.ports.size(); ++number) {
     const Port& port = host.ports[number];
-    row(host.role(number), port.name, port.netdev,
+    row(host.role(number), ascii_text(port.name), ascii_text(port.netdev),
         port.address.known() ? absl::StrCat(port.address.text(), "/", port.prefix_bits) : "-", port.up ? "up" : "down",
         port.mbit_per_s == 0 ? "-" : rate_text(port.mbit_per_s / 1e3), number_text(port.mtu),
         number_text(port.rdma_mtu), number_text(port.gid_index, -1), number_text(port.numa_node, -1));
@@ -129,7 +130,8 @@ void print_report_text(const Report& report) {
   }
   for (const Finding& finding : report.findings) {
     absl::PrintF("%s [%s]%s: %s\n  fix: %s\n", finding.is_error ? "error" : "warning", finding.code,
-                 finding.where == Where::kPeer ? " at the peer" : "", finding.message, finding.fix);
+                 finding.where == Where::kPeer ? " at the peer" : "", ascii_text(finding.message),
+                 ascii_text(finding.fix));
   }
   if (report.findings.empty()) absl::PrintF("No findings.\n");
 }
@@ -145,7 +147,7 @@ void print_report_json(const Report& report) {
     for (const Path& path : pair.paths) document["paths"].push_back(path_json(pair, path));
   }
   for (const Finding& finding : report.findings) document["findings"].push_back(finding_json(finding));
-  std::puts(document.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+  std::puts(document.dump(-1, ' ', true, Json::error_handler_t::replace).c_str());
 }
 
 }  // namespace zcube::command::doctor

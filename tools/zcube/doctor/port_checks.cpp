@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "doctor/quoting.hpp"
 #include "engine/bond.hpp"
 #include "engine/pci.hpp"
 
@@ -14,13 +15,12 @@ namespace {
 void check_link(const std::string& sysfs, const Port& port, const std::string& subject, Findings& findings) {
   if (!port.address.known()) {
     findings.error("no_address", subject + " has no IP address",
-                   "ip address add ADDRESS/PREFIX dev " + (port.netdev.empty() ? "NETDEV" : port.netdev));
+                   "ip address add ADDRESS/PREFIX dev " + (port.netdev.empty() ? "NETDEV" : shell_word(port.netdev)));
   } else if (!port.up) {
     // The kernel gives no carrier for a netdev that is switched off.
     const bool enabled = read_value(sysfs + "/class/net/" + port.netdev + "/carrier", -1) >= 0;
-    findings.error(
-        "link_down", subject + (enabled ? " has no carrier" : " is switched off"),
-        enabled ? "check its cable, its optics and the switch's port" : "ip link set " + port.netdev + " up");
+    findings.error("link_down", subject + (enabled ? " has no carrier" : " is switched off"),
+                   enabled ? "check its cable, its optics and the switch's port" : ip_link_set(port.netdev) + " up");
   }
 }
 
@@ -37,7 +37,7 @@ void check_bond(const std::string& sysfs, Port& port, const std::string& subject
     findings.warning("bond_hash",
                      absl::StrCat(subject, " is a bond that hashes by ", bond->hash_policy,
                                   ", so all that the kernel sends to one peer takes one member"),
-                     absl::StrCat("ip link set ", bond->netdev, " type bond xmit_hash_policy layer3+4"));
+                     ip_link_set(bond->netdev) + " type bond xmit_hash_policy layer3+4");
   }
 }
 
@@ -90,7 +90,7 @@ void compare_own_ports(const Host& host, Findings& findings) {
       findings.warning("mtu_differs",
                        absl::StrCat(host.describe(number), " has an MTU of ", port.mtu, ", but ", host.describe(*best),
                                     " of ", host.ports[*best].mtu),
-                       absl::StrCat("ip link set ", port.netdev, " mtu ", host.ports[*best].mtu));
+                       absl::StrCat(ip_link_set(port.netdev), " mtu ", host.ports[*best].mtu));
     }
   }
 }

@@ -1,8 +1,7 @@
 #include "doctor/protocol.hpp"
 
-#include <absl/strings/str_format.h>
-
 #include "base/codec.hpp"
+#include "doctor/quoting.hpp"
 #include "engine/settings.hpp"
 
 namespace zcube::command::doctor {
@@ -18,14 +17,9 @@ std::optional<Message> after_mark(std::string_view mark, std::string_view bytes)
   return bytes.starts_with(mark) ? detail::decode<Message>(bytes.substr(mark.size())) : std::nullopt;
 }
 
-// Unlike `printable`, it leaves quotes alone, and lets no terminal's 8-bit controls through.
 void tame(std::string& text) {
   constexpr size_t kLongest = 1024;
-  std::string tamed;
-  for (const unsigned char byte : text.substr(0, kLongest)) {
-    tamed += byte >= ' ' && byte <= '~' ? std::string(1, static_cast<char>(byte)) : absl::StrFormat("\\x%02x", byte);
-  }
-  text = std::move(tamed);
+  text = ascii_text(std::string_view(text).substr(0, kLongest));
 }
 
 bool admit(Description& description) {

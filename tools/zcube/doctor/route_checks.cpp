@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "doctor/port_checks.hpp"
+#include "doctor/quoting.hpp"
 #include "doctor/routes.hpp"
 
 namespace zcube::command::doctor {
@@ -51,8 +52,9 @@ void check_reverse_path(const Port& port, const std::vector<IpAddress>& senders,
     findings.error("rp_filter",
                    absl::StrCat(subject, " drops packets from addresses such as ", sender.text(),
                                 ": rp_filter is strict, and the route back leaves by ", back->netdev),
-                   absl::StrCat("sysctl -w net/ipv4/conf/", port.netdev, "/rp_filter=2, or give the port a routing ",
-                                "table of its own with `ip rule add from ", port.address.text(), " table N`"));
+                   absl::StrCat("sysctl -w ", shell_word("net/ipv4/conf/" + port.netdev + "/rp_filter"),
+                                "=2, or give the port a routing table of its own with `ip rule add from ",
+                                port.address.text(), " table N`"));
     return;
   }
 }
@@ -74,9 +76,9 @@ void check_routes(const detail::Links& links, const Host& host, Findings& findin
     if (host.is_zcube_nic() && beyond.empty()) {
       const Port& other = host.ports[1 - number];
       if (other.address.known() && !port.address.shares_prefix(other.address, port.prefix_bits)) {
-        findings.error(
-            "no_route", subject + " has no route beyond its own subnet",
-            absl::StrCat("ip route add FABRIC_PREFIX via GATEWAY dev ", port.netdev, " metric ", 100 + number));
+        findings.error("no_route", subject + " has no route beyond its own subnet",
+                       absl::StrCat("ip route add FABRIC_PREFIX via GATEWAY dev ", shell_word(port.netdev), " metric ",
+                                    100 + number));
       }
     }
     if (port.address.version != 4) continue;

@@ -7,6 +7,7 @@
 
 #include "doctor/datagram.hpp"
 #include "doctor/gateway.hpp"
+#include "doctor/quoting.hpp"
 #include "doctor/survey.hpp"
 #include "doctor/wire_trial.hpp"
 #include "engine/links.hpp"
@@ -88,7 +89,7 @@ class DoctorServer {
         return;
       }
     } catch (const Error& error) {
-      std::fprintf(stderr, "zcube: dropped a client: %s\n", error.what());
+      std::fprintf(stderr, "zcube: dropped a client: %s\n", ascii_text(error.what()).c_str());
     }
     zcube_disconnect(engine_.get(), peer);
   }

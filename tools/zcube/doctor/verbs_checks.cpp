@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "doctor/port_checks.hpp"
+#include "doctor/quoting.hpp"
 #include "doctor/wire_checks.hpp"
 #include "wire/verbs/device.hpp"
 
@@ -71,7 +72,7 @@ void check_rdma_port(const detail::RdmaPort& rdma, Port& port, const std::string
     findings.warning("small_rdma_mtu",
                      absl::StrCat(subject, " sends RoCE packets of ", port.rdma_mtu, " bytes, and could send ",
                                   bytes_of(attributes.max_mtu)),
-                     absl::StrCat("ip link set ", port.netdev, " mtu 4200, and the same on every port and switch"));
+                     ip_link_set(port.netdev) + " mtu 4200, and the same on every port and switch");
   }
 }
 
