@@ -39,7 +39,7 @@ zcube_layer(zcube_wire
   USES zcube_base zcube_gpu absl::cleanup absl::flat_hash_map PkgConfig::RDMA)
 zcube_layer(zcube_settings
   SOURCES engine/fabric_file.cpp engine/pci.cpp engine/placement.cpp engine/settings.cpp engine/settings_file.cpp
-          engine/bond.cpp
+          engine/bond.cpp engine/secret_files.cpp
   USES zcube_base zcube_fabric absl::cleanup tomlplusplus::tomlplusplus)
 zcube_layer(zcube_engine
   SOURCES engine/driver.cpp engine/engine.cpp engine/event_queue.cpp engine/fork_guard.cpp engine/links.cpp

@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 #define ZCUBE_VERSION_MAJOR 0
-#define ZCUBE_VERSION_MINOR 1
+#define ZCUBE_VERSION_MINOR 2
 #define ZCUBE_VERSION_PATCH 0
 
 #define ZCUBE_FOREVER (-1)

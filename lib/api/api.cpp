@@ -130,7 +130,7 @@ zcube_status zcube_peer_paths(zcube_engine* engine, zcube_peer peer, zcube_path*
                               size_t* count) {
   return guarded([&] {
     size_t& out = need(count, "count");
-    const size_t stride = capacity == 0 ? 0 : checked_size(need(paths, "paths"), "paths");
+    const size_t stride = capacity == 0 ? 0 : checked_size(paths, "paths");
     const std::vector<zcube_path> found = engine_of(engine).paths(peer);
     for (size_t i = 0; i < std::min(capacity, found.size()); ++i) {
       write_sized(reinterpret_cast<char*>(paths) + i * stride, stride, found[i]);
@@ -141,7 +141,7 @@ zcube_status zcube_peer_paths(zcube_engine* engine, zcube_peer peer, zcube_path*
 
 zcube_status zcube_poll(zcube_engine* engine, zcube_event* event, void* data, size_t capacity, int timeout_ms) {
   return guarded([&] {
-    const size_t size = checked_size(need(event, "event"), "event");
+    const size_t size = checked_size(event, "event");
     need_array(data, capacity, "data");
     Event taken;
     const zcube_status status = engine_of(engine).poll(taken, capacity, deadline_after(timeout_ms));
@@ -164,7 +164,7 @@ zcube_status zcube_event_fd(zcube_engine* engine, int* fd) {
 
 zcube_status zcube_stats(zcube_engine* engine, zcube_counters* counters) {
   return guarded([&] {
-    const size_t size = checked_size(need(counters, "counters"), "counters");
+    const size_t size = checked_size(counters, "counters");
     write_sized(counters, size, engine_of(engine).counters());
   });
 }

@@ -43,33 +43,44 @@ inline void need_array(const void* pointer, size_t count, const char* name) {
 
 Engine& engine_of(zcube_engine* engine);
 
-// No struct has grown yet. When one does, its first released size takes the place of sizeof here.
+// Each struct's size in the release that brought it. Callers built then still pass that.
+constexpr size_t first_size(const zcube_path&) { return 168; }
+constexpr size_t first_size(const zcube_pages&) { return 48; }
+constexpr size_t first_size(const zcube_options&) { return 48; }
+constexpr size_t first_size(const zcube_result&) { return 40; }
+constexpr size_t first_size(const zcube_event&) { return 80; }
+constexpr size_t first_size(const zcube_counters&) { return 184; }
+
 template <class T>
-size_t checked_size(const T& sized, const char* name) {
+size_t checked_size(const T* sized, const char* name) {
   constexpr size_t kImplausible = 4096;
-  if (sized.struct_size < sizeof(T) || sized.struct_size > kImplausible) {
-    reject(std::string("set `") + name + "->struct_size` to the struct's sizeof; it is " +
-           std::to_string(sized.struct_size));
+  size_t size = 0;
+  std::memcpy(&size, &need(reinterpret_cast<const char*>(sized), name), sizeof size);
+  if (size < first_size(T{}) || size > kImplausible) {
+    reject(std::string("set `") + name + "->struct_size` to the struct's sizeof; it is " + std::to_string(size));
   }
-  return sized.struct_size;
+  return size;
 }
 
-// A newer caller's struct is fine as long as it asks for nothing that this version does not know.
+// Fields that an older caller lacks are zero. A newer caller may ask for nothing that this version does not know.
 template <class T>
-T read_sized(const T& sized, const char* name) {
-  const auto* bytes = reinterpret_cast<const char*>(&sized);
-  if (std::any_of(bytes + sizeof(T), bytes + checked_size(sized, name), [](char byte) { return byte != 0; })) {
+T read_sized(const T* sized, const char* name) {
+  const size_t size = checked_size(sized, name), known = std::min(size, sizeof(T));
+  const auto* bytes = reinterpret_cast<const char*>(sized);
+  if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
     reject(std::string("`") + name + "` has a struct_size and fields from a newer libzcube than " + zcube_version());
   }
-  return sized;
+  T value{};
+  std::memcpy(&value, bytes, known);
+  return value;
 }
 
-// Fields that this version does not know become zero.
+// Writes `size` bytes and no more. Fields that this version does not know become zero.
 template <class T>
 void write_sized(void* out, size_t size, T value) {
   value.struct_size = size;
   std::memset(out, 0, size);
-  std::memcpy(out, &value, sizeof value);
+  std::memcpy(out, &value, std::min(size, sizeof value));
 }
 
 }  // namespace zcube::detail

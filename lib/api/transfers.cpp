@@ -54,7 +54,7 @@ zcube_status submit(zcube_engine* engine, zcube_peer peer, const zcube_options* 
     Engine& self = engine_of(engine);
     Ticket::Ref ticket = Ticket::create();
     ticket->peer = peer;
-    if (options != nullptr) apply(read_sized(*options, "options"), *ticket);
+    if (options != nullptr) apply(read_sized(options, "options"), *ticket);
     ticket->report_success = ticket->has(ZCUBE_REPORT_COMPLETION);
     ticket->report_failure = ticket->report_success || out == nullptr;
     fill(*ticket);
@@ -73,7 +73,7 @@ auto listed(Op op, const zcube_segment* segments, size_t count) {
 auto paged(Op op, const zcube_pages* pages) {
   return [=](Ticket& ticket) {
     ticket.op = op;
-    expand_pages(ticket, read_sized(need(pages, "pages"), "pages"));
+    expand_pages(ticket, read_sized(pages, "pages"));
   };
 }
 
@@ -110,7 +110,7 @@ zcube_status zcube_send(zcube_engine* engine, zcube_peer peer, const void* data,
 zcube_status zcube_wait(zcube_transfer* transfer, int timeout_ms, zcube_result* result) {
   return guarded([&] {
     Ticket& ticket = ticket_of(transfer);
-    const size_t size = result == nullptr ? 0 : checked_size(*result, "result");
+    const size_t size = result == nullptr ? 0 : checked_size(result, "result");
     if (!ticket.wait(deadline_after(timeout_ms))) {
       if (result != nullptr) write_sized(result, size, zcube_result{.status = ZCUBE_ERR_PENDING, .user = ticket.user});
       return fail(ZCUBE_ERR_PENDING, "the transfer has not ended yet");

@@ -68,6 +68,7 @@ class Decoder {
     (get(values), ...);
   }
   bool ok() const { return ok_; }
+  bool at_end() const { return in_.empty(); }
 
  private:
   std::string_view take(size_t size) {
@@ -123,9 +124,18 @@ std::string encode(const T& value) {
   return bytes;
 }
 
-// Bytes after the known fields are ignored, so a later version may append fields.
 template <class T>
 std::optional<T> decode(std::string_view bytes) {
+  std::optional<T> value(std::in_place);
+  Decoder decoder(bytes);
+  decoder(*value);
+  if (!decoder.ok() || !decoder.at_end()) value.reset();
+  return value;
+}
+
+// For a header, or a value that is padded.
+template <class T>
+std::optional<T> decode_prefix(std::string_view bytes) {
   std::optional<T> value(std::in_place);
   Decoder decoder(bytes);
   decoder(*value);

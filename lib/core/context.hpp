@@ -57,7 +57,8 @@ struct CoreOptions {
   Pairing pairing = Pairing::kAuto;
   Detours detours = Detours::kFailover;
   unsigned lanes_per_path = 2;
-  std::string secret;
+  std::string secret;         // empty: the engine runs open
+  std::string secret_source;  // for refusals, such as "in /etc/zcube/secret"
   std::string random_seed;
 };
 

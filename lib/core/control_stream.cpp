@@ -66,7 +66,7 @@ void ControlStream::receive(uint64_t position, std::string_view bytes) {
 
 std::optional<Record> ControlStream::next_record() {
   const std::string_view rest = std::string_view(incoming_).substr(parsed_);
-  const std::optional<RecordSize> size = decode<RecordSize>(rest);
+  const std::optional<RecordSize> size = decode_prefix<RecordSize>(rest);
   broken_ = broken_ || size > kLargestRecord;
   if (broken_ || !size || rest.size() - sizeof(RecordSize) < *size) return std::nullopt;
   parsed_ += sizeof(RecordSize) + *size;

@@ -21,6 +21,11 @@ std::string describe_fabric(const Profile& profile) {
   return absl::StrCat("nics=", profile.nics, ", nics_per_switch=", profile.nics_per_switch);
 }
 
+std::string secret_advice(const CoreOptions& options) {
+  return absl::StrCat("this end's is ", options.secret_source,
+                      "; give both hosts the same ~/.zcube_secret, or the same `secret_file`");
+}
+
 // Empty if the two can talk. Both ends may show the text.
 std::string mismatch(const Profile& ours, const PortList& our_ports, const Hello& hello, bool we_dialled) {
   const Profile& theirs = hello.profile;
@@ -160,7 +165,7 @@ bool Introducer::hear_sealed(CallId id, Call& call, const Introduction& message)
   if (sealed == nullptr || !call.sealer->accepts(*sealed)) {
     // Anything but a proof tells the dialler as much, and gives it nothing to test guesses against.
     if (!call.outgoing) context_.host.say(id, encode(Introduction(Sealed{})));
-    return turn_away(call, "the two ends' secrets differ: give both the same `secret` or `secret_file`");
+    return turn_away(call, "the two ends' secrets differ: " + secret_advice(context_.options));
   }
   if (first && call.outgoing) return identified(id, call);
   if (first) {
@@ -197,15 +202,18 @@ bool Introducer::on(CallId id, Call& call, const Greeting& greeting) {
   if (call.incarnation != 0 || greeting.incarnation == 0) return on(id, call, Sealed{});
   call.incarnation = greeting.incarnation;
   if (!call.outgoing) greet(id, call);
-  if (greeting.oldest > kNewestProtocol || greeting.newest < kOldestProtocol) {
-    return turn_away(
-        call, absl::StrCat("it speaks protocol versions ", greeting.oldest, " to ", greeting.newest, " and this end ",
-                           kOldestProtocol, " to ", kNewestProtocol, ": upgrade the older one"));
+  if (greeting.version != kProtocolVersion) {
+    return turn_away(call, absl::StrCat("it speaks protocol version ", greeting.version, " and this end version ",
+                                        kProtocolVersion, ": run the same release of libzcube at both ends"));
   }
-  if (greeting.challenge.empty() == context_.secret.is_set()) {
-    return turn_away(call, absl::StrCat(context_.secret.is_set() ? "this end has a secret and the other has none"
-                                                                 : "the other end has a secret and this one has none",
-                                        ": give both the same `secret` or `secret_file`"));
+  if (greeting.challenge.empty() && context_.secret.is_set()) {
+    return turn_away(call, "this end has a secret and the other has none: " + secret_advice(context_.options) +
+                               ", and remove `authentication = none` there");
+  }
+  if (!greeting.challenge.empty() && !context_.secret.is_set()) {
+    return turn_away(call,
+                     "the other end has a secret and this one has none: give this end the same one in `secret_file`, "
+                     "and remove any `authentication = none`");
   }
   if (!context_.secret.is_set()) return !call.outgoing || identified(id, call);
   Sealer& sealer = call.sealer.emplace(context_.secret, call.outgoing, call.ours, greeting);

@@ -1,5 +1,5 @@
-// Everything that two cores say to each other; docs/protocol.md explains it. A variant's order is part of the
-// format: add alternatives and fields at the end only.
+// Everything that two cores say to each other; docs/protocol.md explains it. Any change to it, or to a wire's format,
+// after a release needs a new kProtocolVersion.
 #pragma once
 
 #include <variant>
@@ -9,8 +9,7 @@
 
 namespace zcube::detail {
 
-constexpr uint16_t kOldestProtocol = 1;
-constexpr uint16_t kNewestProtocol = 1;
+constexpr uint16_t kProtocolVersion = 2;
 
 constexpr size_t kProofBytes = 16;
 
@@ -25,12 +24,13 @@ struct PortList {
 
 // ---- The introduction ----
 
+// The one message whose layout never changes, so that any two versions can tell each other apart. In that layout the
+// version stands twice.
 struct Greeting {
-  uint16_t oldest = kOldestProtocol;
-  uint16_t newest = kNewestProtocol;
+  uint16_t version = kProtocolVersion;
   uint64_t incarnation = 0;
-  std::string challenge;  // empty if this end has no secret
-  static void fields(auto& self, auto& io) { io(self.oldest, self.newest, self.incarnation, self.challenge); }
+  std::string challenge;  // empty if this end runs open
+  static void fields(auto& self, auto& io) { io(self.version, self.version, self.incarnation, self.challenge); }
 };
 
 // What stays the same for as long as an engine is open.

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "engine/quiet_thread.hpp"
+#include "engine/secret_files.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -18,19 +19,25 @@ std::string random_bytes() {
   return bytes;
 }
 
+FoundSecret choose_secret(const Settings& settings, const Log& log) {
+  for (const std::string& warning : settings.warnings) log.write(ZCUBE_LOG_WARNING, warning);
+  if (!settings.authenticates || !settings.secret.empty()) return {settings.secret, settings.secret_source};
+  FoundSecret found = default_secret();
+  if (!found.warning.empty()) log.write(ZCUBE_LOG_WARNING, found.warning);
+  return found;
+}
+
 }  // namespace
 
 Driver::Driver(const Settings& settings, Commons& commons, uint64_t incarnation, SessionId first_session)
     : commons_(commons), network_(settings, commons.log, *this) {
+  const FoundSecret secret = choose_secret(settings, commons.log);
   core_.emplace(
       static_cast<Host&>(*this),
       CoreOptions{incarnation, first_session, network_.profile(), wire().limits(), settings.adaptive, settings.pairing,
-                  settings.detours, network_.lanes_per_path(settings), settings.secret, random_bytes()});
-  if (!settings.secret.empty() && settings.secret.size() < 16) {
-    commons.log.write(ZCUBE_LOG_WARNING, "a secret of under 16 bytes can be guessed from a recorded handshake");
-  }
+                  settings.detours, network_.lanes_per_path(settings), secret.text, secret.source, random_bytes()});
   // Here, an OpenSSL that does not work is still the caller's error.
-  Secret(settings.secret, {}).prove("nothing");
+  Secret(secret.text, {}).prove("nothing");
   core_->set_time(Clock::now());
   core_->set_ports(network_.ports());
   start_thread(settings.cpus);

@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -15,13 +16,14 @@
 
 #include "base/error.hpp"
 #include "engine/pci.hpp"
+#include "engine/secret_files.hpp"
 #include "engine/settings_file.hpp"
 
 namespace zcube::detail {
 namespace {
 
 constexpr uint32_t kLongestTimeoutMs = 3'600'000;
-constexpr size_t kLongestSecret = 4096;
+constexpr std::array kAccessKeys = {"secret", "secret_file", "authentication"};
 
 [[noreturn]] void reject(const std::string& message) { throw Error(ZCUBE_ERR_CONFIG, message); }
 
@@ -97,7 +99,7 @@ void set_cpus(Settings& settings, const std::string& text) {
 }
 
 void set_secret(Settings& settings, const std::string& text) {
-  if (text.size() > kLongestSecret) reject(absl::StrCat("a secret has ", kLongestSecret, " bytes at most"));
+  check_secret_length(text);
   settings.secret = text;
 }
 
@@ -151,7 +153,11 @@ constexpr std::array kRows = {
     Row{{"cpus", "the CPUs that the engine may run on, such as 0-3,8"}, set_cpus, true},
     Row{{"traffic_class", "the DSCP and ECN byte, 0 to 255"},
         [](Settings& s, const std::string& text) { s.traffic_class = static_cast<uint8_t>(number(text, 0, 255)); }},
-    Row{{"secret", "the cluster's shared key; other users can see a flag, so prefer secret_file"}, set_secret},
+    Row{{"authentication", "secret, or none to let in whoever can reach the ports"},
+        [](Settings& s, const std::string& text) {
+          s.authenticates = choice<bool>(text, {{"secret", true}, {"none", false}});
+        }},
+    Row{{"secret", "the cluster's shared key, in place of ~/.zcube_secret; prefer secret_file"}, set_secret},
     Row{{"secret_file", "a file that holds the secret"}, [](Settings& s, const std::string& text) { s.secret_path = text; }},
     Row{{"metrics_listen", "HOST:PORT at which to serve metrics over HTTP"},
         [](Settings& s, const std::string& text) { s.metrics_listen = parse_host_port(text); }},
@@ -230,8 +236,15 @@ std::map<std::string, std::string> checked_file(const std::string& path) {
     check_value(row, entry.value, source);
     values[entry.key] = entry.value;
   }
+  struct stat status {};
+  if (values.contains("secret") && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+      (status.st_mode & S_IWOTH) != 0) {
+    reject(quote(path) + " holds a secret, and any user can write to it: run `chmod o-w` on it");
+  }
   return values;
 }
+
+std::string variable_for(const std::string& key) { return "ZCUBE_" + absl::AsciiStrToUpper(key); }
 
 // Empty if unset.
 std::string variable(const std::string& name) {
@@ -263,16 +276,31 @@ void load_fabric(Settings& settings, const std::map<std::string, std::string>& o
   adopt("nics_per_switch", settings.shape.nics_per_switch, settings.fabric->shape.nics_per_switch);
 }
 
+// A variable that was meant to hold the secret, and does not, must not pass for no secret at all.
+void check_secret_variables(Settings& settings) {
+  for (const char* name : {"ZCUBE_SECRET", "ZCUBE_SECRET_FILE"}) {
+    if (std::getenv(name) != nullptr) reject(absl::StrCat(name, " is empty: give it a value, or unset it"));
+  }
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
+    if (!absl::AsciiStrToUpper(std::string(name)).starts_with("ZCUBE_SECR")) continue;
+    settings.warnings.push_back("the variable " + printable(name) +
+                                " is ignored: the secret's are ZCUBE_SECRET and ZCUBE_SECRET_FILE");
+  }
+}
+
 void load_secret(Settings& settings, const std::map<std::string, std::string>& origins) {
-  if (!settings.secret.empty()) {
-    reject(absl::StrCat("set only one of secret (", origins.at("secret"), ") and secret_file (",
-                        origins.at("secret_file"), ")"));
+  std::vector<std::string> given;
+  for (const std::string key : {"secret", "secret_file"}) {
+    if (origins.contains(key)) given.push_back(absl::StrCat(key, " (", origins.at(key), ")"));
   }
-  settings.secret = trimmed(read_secret_file(settings.secret_path, kLongestSecret));
-  if (settings.secret.empty() || settings.secret.find('\0') != std::string::npos) {
-    reject("the secret file " + quote(settings.secret_path) +
-           " is empty or not text: make one with `openssl rand -hex 32`");
-  }
+  if (!settings.authenticates) given.push_back("authentication = none (" + origins.at("authentication") + ")");
+  if (given.size() > 1) reject("set only one of " + absl::StrJoin(given, " and "));
+  if (given.empty()) return check_secret_variables(settings);
+  if (!settings.secret.empty()) settings.secret_source = "the " + given.front();
+  if (settings.secret_path.empty()) return;
+  settings.secret = read_secret_file(settings.secret_path);
+  settings.secret_source = "in " + quote(settings.secret_path);
 }
 
 void check_fabric(const Settings& settings, const std::map<std::string, std::string>& origins) {
@@ -320,13 +348,35 @@ void Config::load(const std::string& path) {
   from_files_ = std::move(values);
 }
 
+Config::Sources Config::sources() const {
+  Sources found{from_files_ ? *from_files_ : file_named_by_environment()};
+  const auto overridden = [&](const std::string& key) {
+    return explicit_.contains(key) || !variable(variable_for(key)).empty();
+  };
+  const auto given = [&](const std::string& key) { return overridden(key) || found.from_files.contains(key); };
+  // A program's own file takes the place of the site's, but must not lose the site's secret.
+  if (from_files_ && std::ranges::none_of(kAccessKeys, given)) {
+    try {
+      std::map<std::string, std::string> site = file_named_by_environment();
+      for (const char* key : kAccessKeys) found.from_files.insert(site.extract(key));
+    } catch (const Error& error) {
+      found.warnings.push_back(absl::StrCat("no secret is taken from ", error.what()));
+    }
+  }
+  found.says_who_gets_in = std::ranges::any_of(kAccessKeys, given) || std::getenv("ZCUBE_SECRET") != nullptr ||
+                           std::getenv("ZCUBE_SECRET_FILE") != nullptr;
+  std::erase_if(found.from_files, [&](const auto& entry) { return overridden(entry.first); });
+  return found;
+}
+
 Settings Config::resolve() const {
-  const std::map<std::string, std::string> files = from_files_ ? *from_files_ : file_named_by_environment();
-  Settings settings;
+  const Sources found = sources();
+  const std::map<std::string, std::string>& files = found.from_files;
+  Settings settings{.warnings = found.warnings};
   std::map<std::string, std::string> origins;
   for (const Row& row : kRows) {
     const std::string key = row.key.name;
-    const std::string variable_name = "ZCUBE_" + absl::AsciiStrToUpper(key);
+    const std::string variable_name = variable_for(key);
     if (explicit_.contains(key)) {
       apply_value(row, explicit_.at(key), "", settings);
       origins[key] = "set explicitly";
@@ -343,7 +393,7 @@ Settings Config::resolve() const {
   if (!settings.fabric_path.empty()) load_fabric(settings, origins);
   check_fabric(settings, origins);
   if (settings.wire == WireChoice::kDpdk) settings.dpdk.check_against(settings.ports);
-  if (!settings.secret_path.empty()) load_secret(settings, origins);
+  load_secret(settings, origins);
   return settings;
 }
 

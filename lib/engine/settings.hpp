@@ -45,11 +45,14 @@ struct Settings {
   unsigned threads = 1;  // an upper bound
   std::vector<unsigned> cpus;
   uint8_t traffic_class = 0;
-  std::string secret;  // never shown
+  bool authenticates = true;
+  std::string secret;  // never shown; empty for the user's default one
   std::string secret_path;
+  std::string secret_source;  // completes "this end's is ..."
   std::optional<HostPort> metrics_listen;
   zcube_log_level log_level = ZCUBE_LOG_WARNING;
   DpdkSettings dpdk;
+  std::vector<std::string> warnings;  // for the engine to log
 
   bool may_use_verbs() const { return wire == WireChoice::kAuto || wire == WireChoice::kVerbs; }
   bool owns_dpdk_ports() const { return wire == WireChoice::kDpdk && dpdk.owns_ports(); }
@@ -70,6 +73,13 @@ class Config {
   void load(const std::string& path);
   // Explicit values beat the environment, which beats the files.
   Settings resolve() const;
+  // What `resolve` takes from files, and whether any source sets a secret or `authentication`.
+  struct Sources {
+    std::map<std::string, std::string> from_files;
+    bool says_who_gets_in = false;
+    std::vector<std::string> warnings;
+  };
+  Sources sources() const;
 
  private:
   std::map<std::string, std::string> explicit_;

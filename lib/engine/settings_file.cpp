@@ -25,7 +25,8 @@ constexpr size_t kReadBytes = 64 << 10;
 
 std::string place_of(const std::string& path, size_t line) { return absl::StrCat(printable(path), ":", line); }
 
-std::string read_bytes(const std::string& path, const FileFormat& format) {
+// `status` describes the very file that was read.
+std::string read_bytes(const std::string& path, const FileFormat& format, struct stat& status) {
   const std::string failure = absl::StrCat("cannot read the ", format.name, " file ", quote(path));
   // A pipe is welcome, but may not hold the caller for ever.
   constexpr int kPipeWaitMs = 5'000;
@@ -35,6 +36,7 @@ std::string read_bytes(const std::string& path, const FileFormat& format) {
     reject_at(failure, errno_text(number));
   }
   const absl::Cleanup closer = [fd] { close(fd); };
+  fstat(fd, &status);
 
   std::string bytes;
   for (size_t filled = 0; filled <= format.largest;) {
@@ -167,11 +169,12 @@ std::vector<FileEntry> entries_of(const toml::table& table, const std::string& p
 }  // namespace
 
 std::string read_text(const std::string& path, const FileFormat& format) {
-  return without_byte_order_mark(read_bytes(path, format));
+  struct stat status {};
+  return without_byte_order_mark(read_bytes(path, format, status));
 }
 
-std::string read_secret_file(const std::string& path, size_t largest) {
-  const std::string bytes = read_bytes(path, {"secret", largest});
+std::string read_secret_text(const std::string& path, size_t largest, struct stat& status) {
+  const std::string bytes = read_bytes(path, {"secret", largest}, status);
   std::string text = without_byte_order_mark(bytes);
   // Narrowing would make all such secrets of one length the same.
   if ((bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) && text.find(kNotAscii) != kNowhere) {

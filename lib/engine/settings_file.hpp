@@ -1,6 +1,8 @@
 // Reads a TOML file of settings into text, without knowing the keys.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -35,8 +37,8 @@ std::vector<FileTable> read_tables(const std::string& path, const FileFormat& fo
 // The whole file, without a byte order mark. Throws Error(ZCUBE_ERR_CONFIG).
 std::string read_text(const std::string& path, const FileFormat& format);
 
-// The same for a secret, every character of which must survive.
-std::string read_secret_file(const std::string& path, size_t largest);
+// The same for a secret, every character of which must survive. `status` describes the file.
+std::string read_secret_text(const std::string& path, size_t largest, struct stat& status);
 
 // In the file's order. Throws Error(ZCUBE_ERR_CONFIG).
 std::vector<FileEntry> read_settings_file(const std::string& path);

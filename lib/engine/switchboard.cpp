@@ -103,7 +103,7 @@ void Switchboard::read(CallId id, Line& line) {
     return end(id, CallEvent::Kind::kForeign, std::string("it hung up without an answer; perhaps ") + kNotOurs);
   line.input.append(buffer, got);
   while (line.input.size() >= kHeaderBytes) {
-    const uint32_t size = *decode<uint32_t>(std::string_view(line.input).substr(kMagic.size()));
+    const uint32_t size = *decode_prefix<uint32_t>(std::string_view(line.input).substr(kMagic.size()));
     if (!line.input.starts_with(kMagic) || size > kLargestMessage) return end(id, CallEvent::Kind::kForeign, kNotOurs);
     if (line.input.size() < kHeaderBytes + size) return;
     events.push_back({.kind = CallEvent::Kind::kMessage, .call = id, .bytes = line.input.substr(kHeaderBytes, size)});

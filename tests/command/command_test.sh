@@ -127,4 +127,22 @@ test_server() {
   holds '.status == "ZCUBE_ERR_UNREACHABLE"'
 }
 
+test_secret() {
+  local key='what both ends have been told'
+  mkdir "$scratch/.one" "$scratch/.other"
+  HOME=$scratch/.one start_server --once
+  expect 0 env HOME="$scratch/.other" "$zcube" perf "$address" --config <(echo 'lanes_per_path = 1') --seconds 0.1
+  expect 0 wait "$server"
+  expect 2 env ZCUBE_SECRET= "$zcube" perf --listen 127.0.0.1:0
+
+  start_server --secret "$key"
+  expect 1 grep -qF "$key" "/proc/$server/cmdline"
+  expect 1 "$zcube" perf "$address" --seconds 0.1
+  says err 'the other end has a secret'
+  expect 0 "$zcube" perf "$address" --config <(echo "secret = '$key'") --seconds 0.1
+  start_server --secret="$key"
+  expect 1 grep -qF "$key" "/proc/$server/cmdline"
+  expect 0 env ZCUBE_SECRET="$key" "$zcube" perf "$address" --seconds 0.1
+}
+
 "test_$group"

@@ -13,7 +13,7 @@ if(ZCUBE_SANITIZE)
 endif()
 
 find_package(nlohmann_json REQUIRED)
-add_executable(conformance_test front_door_test.cpp metrics_test.cpp verbs_limits_test.cpp)
+add_executable(conformance_test default_secret_test.cpp front_door_test.cpp metrics_test.cpp verbs_limits_test.cpp)
 target_link_libraries(conformance_test PRIVATE conformance_suite nlohmann_json::nlohmann_json)
 # verbs_limits_test.cpp stands in for three functions of libibverbs.
 set_target_properties(conformance_test PROPERTIES ENABLE_EXPORTS ON)

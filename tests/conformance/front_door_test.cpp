@@ -15,10 +15,12 @@ namespace {
 using namespace std::string_literals;
 
 const Settings kWithSecret{{"secret", "correct horse battery staple"}};
+const Settings kOpen{{"authentication", "none"}};
+constexpr char kProtocol = 2;
 
 // A greeting as it travels, from incarnation 1 with no secret.
-std::string greeting(char oldest, char newest) {
-  return "ZCUB\x11\0\0\0\0"s + oldest + '\0' + newest + "\0\1\0\0\0\0\0\0\0\0\0\0\0"s;
+std::string greeting(char version) {
+  return "ZCUB\x11\0\0\0\0"s + version + '\0' + version + "\0\1\0\0\0\0\0\0\0\0\0\0\0"s;
 }
 
 int accept_one(const SilentListener& listener) {
@@ -63,10 +65,12 @@ TEST(Secret, LetsInThoseWhoKnowItAndIsNeverLogged) {
 }
 
 TEST(Secret, MustBeAtBothEndsOrAtNeither) {
-  Node with(End::kA, kWithSecret), without(End::kB);
+  Node with(End::kA, kWithSecret), without(End::kB, kOpen);
   EXPECT_ERROR(with.send(with.connect(without.address()), "").wait(), ZCUBE_ERR_INCOMPATIBLE, "the other has none");
   EXPECT_ERROR(without.send(without.connect(with.address()), "").wait(), ZCUBE_ERR_INCOMPATIBLE, "this one has none");
   EXPECT_EQ(with.stats().peers + without.stats().peers, 0U);
+  Node also_without(End::kA, kOpen);
+  EXPECT_TRUE(can_write(also_without, also_without.connect(without.address()), without));
 }
 
 TEST(Secret, NeitherEndTellsAnAddressToOneThatHasNotProvedIt) {
@@ -100,19 +104,22 @@ TEST(Secret, ARecordedHandshakeIsUselessAtEitherEnd) {
   EXPECT_TRUE(can_write(a, to_b, b));
 }
 
-TEST(FrontDoor, EndsWithNoVersionInCommonSaySo) {
+TEST(FrontDoor, AnotherProtocolVersionIsRefusedByName) {
   Node node(End::kA);
-  const SilentListener newer;
-  const Transfer transfer = node.send(node.connect(newer.address()), "");
-  const int socket = accept_one(newer);
-  const std::string from_the_future = greeting(7, 9);
-  EXPECT_GT(send(socket, from_the_future.data(), from_the_future.size(), MSG_NOSIGNAL), 0);
-  EXPECT_ERROR(transfer.wait(), ZCUBE_ERR_INCOMPATIBLE, "versions 7 to 9 and this end 1 to 1");
-  close(socket);
+  for (const char version : {char{kProtocol - 1}, char{kProtocol + 1}}) {
+    const SilentListener other;
+    const Transfer transfer = node.send(node.connect(other.address()), "");
+    const int socket = accept_one(other);
+    const std::string theirs = greeting(version);
+    EXPECT_GT(send(socket, theirs.data(), theirs.size(), MSG_NOSIGNAL), 0);
+    EXPECT_ERROR(transfer.wait(), ZCUBE_ERR_INCOMPATIBLE,
+                 "version " + std::to_string(version) + " and this end version " + std::to_string(kProtocol));
+    close(socket);
 
-  const RawClient client(node);
-  client.send(from_the_future);
-  EXPECT_EQ(client.receive_all().substr(8, 5), greeting(1, 1).substr(8, 5));
+    const RawClient client(node);
+    client.send(theirs);
+    EXPECT_EQ(client.receive_all().substr(8, 5), greeting(kProtocol).substr(8, 5));
+  }
 }
 
 TEST(FrontDoor, MuteSlowAndOversizedCallsNeverUseUpTheDescriptors) {
@@ -123,7 +130,7 @@ TEST(FrontDoor, MuteSlowAndOversizedCallsNeverUseUpTheDescriptors) {
   const rlimit low{list_directory("/proc/self/fd").size() + 700, before.rlim_max};
   require_system(setrlimit(RLIMIT_NOFILE, &low) == 0, "setrlimit");
   std::list<RawClient> strangers;
-  const std::array<std::string, 4> openings{"", "ZCUB\x11", greeting(1, 1), "ZCUB\xff\x0f\0\0 and little more"s};
+  const std::array<std::string, 4> openings{"", "ZCUB\x11", greeting(kProtocol), "ZCUB\xff\x0f\0\0 and little more"s};
   for (size_t count = 0; count < 400; ++count) strangers.emplace_back(b).send(openings[count % openings.size()]);
   const RawClient oversized(b);
   oversized.send("ZCUB\xff\xff\xff\x7f");

@@ -44,13 +44,19 @@ expect 1 '(.ok | not) and .findings[0].code == "no_device" and .local.ports == [
 LD_LIBRARY_PATH=$cuda expect 0 '.local.gpu == "ffff:fb:00.0" and .local.gpu_registered' --gpu ffff:fb:00.0
 LD_LIBRARY_PATH=$cuda expect 0 '.local.gpu == null and .findings[0].code == "gpu_unusable"' --gpu ffff:01:00.0
 
-echo 'the shared key' >"$scratch/secret"
+HOME=$scratch/missing expect 0 '[.findings[].code] == ["secret_not_kept"]'
+ZCUBE_SECRETFILE=/nonexistent expect 0 '[.findings[].code] == ["secret_ignored"]'
+install -m 644 <(echo 'the key that both share') "$scratch/.zcube_secret"
+HOME=$scratch expect 1 '[.findings[].code] == ["secret_refused"]'
+
+install -m 644 "$scratch/.zcube_secret" "$scratch/secret"
 serve doctor --secret-file "$scratch/secret" --traffic-class 32
-expect 1 '.peer == null and .findings[0].code == "peer_unreachable" and (.findings[0].message | contains("secret"))' "$address"
-expect 1 '.peer == null and (.findings[0].message | contains("secret"))' "$address" --secret wrong
-ZCUBE_SECRET='the shared key' expect 0 \
+expect 1 '.peer == null and .findings[0].code == "secret_mismatch"' "$address"
+expect 1 '.peer == null and .findings[0].code == "secret_mismatch"' "$address" --secret 'a wrong one, but as long'
+expect 1 '[.findings[].code] == ["no_authentication", "secret_mismatch"]' "$address" --authentication none
+ZCUBE_SECRET='the key that both share' expect 0 \
   '.paths[0].carries_data and .paths[0].switches == null and [.findings[].code] == ["settings_differ"]' "$address"
-"$zcube" doctor "$address" --secret 'the shared key' --traffic-class 32 >"$scratch/out"
+"$zcube" doctor "$address" --secret 'the key that both share' --traffic-class 32 >"$scratch/out"
 grep -q '^No findings' "$scratch/out" || fail "the text has findings"
 kill -TERM "$server"
 wait "$server" || fail "the server did not end cleanly"
@@ -59,5 +65,5 @@ serve doctor --once
 expect 0 '.paths[0].state == "up"' "$address"
 wait "$server" || fail "the server did not end with its client"
 
-serve perf
+serve perf --authentication secret
 expect 1 '.peer == null and .findings[0].code == "peer_unreachable"' "$address" --transfer-timeout-ms 1000

@@ -71,7 +71,7 @@ void play(Puppet& peer, const Step& step) {
     case kOfferLane:
       return peer.offer_lane(number, step.bytes);
     case kOfferProvedLane:
-      return peer.offer_proved_lane(decode<LaneName>(step.bytes).value_or(LaneName{}));
+      return peer.offer_proved_lane(decode_prefix<LaneName>(step.bytes).value_or(LaneName{}));
     case kConnectLanes:
       return peer.connect_lanes();
     case kAnswerPings:

@@ -12,7 +12,7 @@ namespace {
 Inputs framed_messages(std::string_view stream) {
   Inputs messages;
   while (stream.starts_with("ZCUB")) {
-    const std::optional<std::string> message = decode<std::string>(stream.substr(4));
+    const std::optional<std::string> message = decode_prefix<std::string>(stream.substr(4));
     if (!message || message->size() > 4096) break;
     stream.remove_prefix(8 + message->size());
     messages.push_back(*message);

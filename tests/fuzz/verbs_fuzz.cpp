@@ -154,7 +154,7 @@ class VerbsRig {
       }
       std::array<char, 128> buffer{};
       const ssize_t got = recv(lifeline_.get(), buffer.data(), buffer.size(), 0);
-      if (got > 0) other_.connect_to(decode<Terms>({buffer.data(), buffer.size()}).value_or(Terms{}).queue_pair);
+      if (got > 0) other_.connect_to(decode_prefix<Terms>({buffer.data(), buffer.size()}).value_or(Terms{}).queue_pair);
       device_.poll_unarmed();
       other_.poll();
       for (const WireEvent& event : std::exchange(events_, {})) handle(event);

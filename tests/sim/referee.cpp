@@ -53,7 +53,7 @@ void Referee::touched_remote(Op op, const Span& span, uint64_t incarnation, uint
 void Referee::delivered(uint64_t incarnation, const Event& event) {
   const zcube_event& header = event.header;
   if (header.type != ZCUBE_EVENT_MESSAGE && header.type != ZCUBE_EVENT_NOTIFICATION) return;
-  const uint64_t serial = decode<uint64_t>(event.data).value_or(0);
+  const uint64_t serial = decode_prefix<uint64_t>(event.data).value_or(0);
   require(serial >= 1 && serial <= jobs_.size() && jobs_[serial - 1]->note == event.data, "once: a notice is garbled");
   Job& job = *jobs_[serial - 1];
   require(job.to == 0 || job.to == incarnation, "sessions: a notice reached another incarnation");

@@ -15,6 +15,7 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Not;
 
 std::string error_of(const std::function<void()>& action) {
   try {
@@ -53,6 +54,7 @@ class SettingsTest : public testing::Test {
 
   const std::string& file(const std::string& bytes) {
     std::ofstream(path_, std::ios::binary) << bytes;
+    chmod(path_.c_str(), 0600);
     return path_;
   }
 
@@ -62,23 +64,82 @@ class SettingsTest : public testing::Test {
 
 TEST_F(SettingsTest, ASecretFileReadsAlikeHoweverItWasSaved) {
   config_.set("secret_file", path_);
-  for (const char* bytes : {"s3 cret", "s3 cret\n", "\xef\xbb\xbfs3 cret \r\n\r\n"}) {
+  for (const char* bytes :
+       {"s3 cret of 16 bytes", "s3 cret of 16 bytes\n", "\xef\xbb\xbfs3 cret of 16 bytes \r\n\r\n"}) {
     file(bytes);
-    EXPECT_EQ(config_.resolve().secret, "s3 cret");
+    EXPECT_EQ(config_.resolve().secret, "s3 cret of 16 bytes");
   }
   file(" \n");
   EXPECT_THROW(config_.resolve(), Error);
-  file({"a\0b", 3});
+  file({"long enough, but\0not text", 25});
   EXPECT_THROW(config_.resolve(), Error);
-  file("one");
-  config_.set("secret", "another");
-  EXPECT_THROW(config_.resolve(), Error);
+  file("one that is long enough");
+  config_.set("secret", "another that is long enough");
+  EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr("only one of"));
+}
+
+TEST_F(SettingsTest, AnEmptyOrShortSecretIsAnError) {
+  const auto resolve = [&] { config_.resolve(); };
+  EXPECT_THAT(error_of([&] { config_.set("secret", " fifteen  letter "); }), HasSubstr("too short"));
+  EXPECT_THAT(error_of([&] { config_.set("secret", ""); }), HasSubstr("empty"));
+  for (const char* name : {"ZCUBE_SECRET", "ZCUBE_SECRET_FILE"}) {
+    setenv(name, " ", 1);
+    EXPECT_THAT(error_of(resolve), HasSubstr(std::string(name) + " is empty"));
+    unsetenv(name);
+  }
+  config_.set("secret_file", file("fifteen  letter\n"));
+  EXPECT_THAT(error_of(resolve), HasSubstr("too short"));
+  file("sixteen  letters");
+  EXPECT_EQ(config_.resolve().secret, "sixteen  letters");
+}
+
+TEST_F(SettingsTest, ASecretThatOthersCanWriteIsAnError) {
+  config_.set("secret_file", file("sixteen  letters"));
+  for (const mode_t mode : {0400, 0644, 0444, 0620, 0602}) {
+    chmod(path_.c_str(), mode);
+    EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr((mode & 022) != 0 ? "chmod go-w" : "no error"));
+  }
+  file("secret = 'sixteen  letters'");
+  chmod(path_.c_str(), 0666);
+  EXPECT_THAT(error_of([&] { Config().load(path_); }), HasSubstr("chmod o-w"));
+}
+
+TEST_F(SettingsTest, RunningOpenExcludesASecret) {
+  EXPECT_TRUE(config_.resolve().authenticates);
+  config_.set("authentication", "none");
+  EXPECT_FALSE(config_.resolve().authenticates);
+  setenv("ZCUBE_SECRET", "sixteen  letters", 1);
+  EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr("only one of secret (from ZCUBE_SECRET) and auth"));
+}
+
+TEST_F(SettingsTest, AProgramsOwnFileKeepsTheSitesSecretAndNothingElse) {
+  config_.load(file("lanes_per_path = 3"));
+  setenv("ZCUBE_CONFIG", file("secret = 'sixteen  letters'\nthreads = 2").c_str(), 1);
+  EXPECT_EQ(config_.resolve().secret, "sixteen  letters");
+  EXPECT_EQ(config_.resolve().threads, 1U);
+  config_.set("authentication", "none");
+  EXPECT_EQ(config_.resolve().secret, "");
+}
+
+TEST_F(SettingsTest, AMisspeltSecretVariableGetsAWarning) {
+  setenv("ZCUBE_SECRETFILE", "/etc/zcube/secret", 1);
+  EXPECT_THAT(config_.resolve().warnings, ElementsAre(HasSubstr("ZCUBE_SECRETFILE is ignored")));
+  unsetenv("ZCUBE_SECRETFILE");
+}
+
+TEST_F(SettingsTest, ASecretGivenAsItsFileIsNotRepeated) {
+  for (const char* secret : {"777777777777777777", "77777/777777777777", "/77777777777777777", "//777777777777/77"}) {
+    config_.set("secret_file", secret);
+    EXPECT_THAT(error_of([&] { config_.resolve(); }), testing::AllOf(HasSubstr("No such file"), Not(HasSubstr("77"))));
+  }
+  config_.set("secret_file", path_ + ".missing");
+  EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr(path_ + ".missing"));
 }
 
 TEST_F(SettingsTest, ASecretInUtf16LosesNoCharacter) {
   config_.set("secret_file", path_);
-  file(utf16(u"\ufeffs3 cret\r\n", false));
-  EXPECT_EQ(config_.resolve().secret, "s3 cret");
+  file(utf16(u"\ufeffs3 cret of 16 bytes\r\n", false));
+  EXPECT_EQ(config_.resolve().secret, "s3 cret of 16 bytes");
   file(utf16(u"\ufeff\u79d8\u5bc6", true));
   EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr("save it as UTF-8"));
 }

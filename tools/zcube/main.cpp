@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <span>
 
 #include "doctor/command.hpp"
 #include "engine/settings.hpp"
@@ -53,7 +54,19 @@ int fail(zcube_status status, const std::string& message, bool json) {
   return status == ZCUBE_ERR_INVALID_ARGUMENT || status == ZCUBE_ERR_CONFIG ? kExitUsage : kExitFailed;
 }
 
-int dispatch(int argc, char** argv, bool json) {
+// Returns the arguments, and blanks a secret where `ps` would find it.
+std::vector<std::string> take_arguments(std::span<char*> arguments) {
+  constexpr std::string_view kJoined = "--secret=";
+  std::vector<std::string> copies(arguments.begin(), arguments.end());
+  for (size_t at = 0; at < copies.size(); ++at) {
+    const size_t shown = copies[at].starts_with(kJoined) ? kJoined.size() : 0;
+    if (shown == 0 && (at == 0 || copies[at - 1] != "--secret")) continue;
+    std::fill_n(arguments[at] + shown, copies[at].size() - shown, '*');
+  }
+  return copies;
+}
+
+int dispatch(const std::vector<std::string>& arguments, bool json) {
   CLI::App app("Tools for libzcube, a multipath RDMA transport for KV cache", "zcube");
   app.option_defaults()->take_last();
   app.set_version_flag("--version", std::string("zcube ") + zcube_version());
@@ -70,7 +83,7 @@ int dispatch(int argc, char** argv, bool json) {
   add_settings(doctor.flags(), settings);
 
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
@@ -87,7 +100,7 @@ int run(int argc, char** argv) {
   // Known before parsing, so that a parse error is JSON too.
   const bool json = std::any_of(argv, argv + argc, [](std::string_view argument) { return argument == "--json"; });
   try {
-    const int code = dispatch(argc, argv, json);
+    const int code = dispatch(take_arguments(std::span(argv, argc).subspan(std::min(argc, 1))), json);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
     return fail(ZCUBE_ERR_SYSTEM, "cannot write to standard output", false);
   } catch (const Error& error) {

@@ -29,7 +29,7 @@ std::optional<Terms> Lifeline::receive() {
   if (got < 0 && errno == EAGAIN) return std::nullopt;
   if (got <= 0) lifeline_ended("the peer closed it");
   if (input_.append(buffer, got).size() < kTermsBytes) return std::nullopt;
-  std::optional<Terms> terms = decode<Terms>(input_);
+  std::optional<Terms> terms = decode_prefix<Terms>(input_);
   if (input_.size() > kTermsBytes || !terms || terms->magic != Terms::kMagic || terms->mtu < IBV_MTU_256 ||
       terms->mtu > IBV_MTU_4096) {
     lifeline_ended("the other end is not a zcube lane");

@@ -1,5 +1,7 @@
 #include "doctor/client.hpp"
 
+#include <absl/strings/match.h>
+
 #include "doctor/datagram.hpp"
 #include "doctor/diagnosis.hpp"
 #include "doctor/gateway.hpp"
@@ -91,11 +93,18 @@ void examine_peer(const Setup& setup, const detail::PeerAddress& address, Report
     Conversation talk(setup, address);
     examine(setup, talk, report);
   } catch (const Error& error) {
+    if (error.status() == ZCUBE_ERR_INCOMPATIBLE && absl::StrContains(error.what(), "secret")) {
+      report.findings
+          .error("secret_mismatch", error.what(),
+                 "copy ~/.zcube_secret from one host to the other with `scp -p`, or set the same `secret_file` on both")
+          .where = Where::kBetween;
+      return;
+    }
     report.findings
         .error(
             "peer_unreachable", error.what(),
-            "run `zcube doctor --listen` there, with the same secret, and let TCP pass. If the fabric is broken, dial "
-            "the peer's management address or its other port")
+            "run `zcube doctor --listen` there, and let TCP pass. If the fabric is broken, dial the peer's management "
+            "address or its other port")
         .where = Where::kBetween;
   }
 }

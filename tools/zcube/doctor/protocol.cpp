@@ -7,14 +7,13 @@
 namespace zcube::command::doctor {
 namespace {
 
-// A later version appends fields and kinds, and keeps these.
 constexpr std::string_view kRequestMark = "zcdoc?";
 constexpr std::string_view kReplyMark = "zcdoc!";
 constexpr std::string_view kProbeMark = "zcdoc.";
 
 template <class Message>
 std::optional<Message> after_mark(std::string_view mark, std::string_view bytes) {
-  return bytes.starts_with(mark) ? detail::decode<Message>(bytes.substr(mark.size())) : std::nullopt;
+  return bytes.starts_with(mark) ? detail::decode_prefix<Message>(bytes.substr(mark.size())) : std::nullopt;
 }
 
 void tame(std::string& text) {

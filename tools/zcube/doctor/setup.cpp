@@ -33,6 +33,7 @@ SettingFlags Setup::engine(const std::string& wire, const std::vector<std::strin
                                 {"traffic_class", std::to_string(settings_.traffic_class)},
                                 {"log_level", kLogLevels.at(quiet ? ZCUBE_LOG_ERROR : settings_.log_level)}}};
   if (wire == "dpdk") add_dpdk_flags(settings_, ports, flags);
+  if (!settings_.authenticates) flags.values["authentication"] = "none";
   if (!settings_.secret.empty()) flags.values["secret"] = settings_.secret;
   if (!settings_.cpus.empty()) flags.values["cpus"] = absl::StrJoin(settings_.cpus, ",");
   return flags;

@@ -15,6 +15,7 @@
 #include "doctor/route_checks.hpp"
 #include "doctor/wire_checks.hpp"
 #include "engine/dpdk_ports.hpp"
+#include "engine/secret_files.hpp"
 
 namespace zcube::command::doctor {
 namespace {
@@ -98,6 +99,25 @@ void check_network(const Setup& setup, Host& host, Findings& findings) {
   if (host.is_zcube_nic()) check_gateways(host, findings);
 }
 
+// Whether an engine can have its secret.
+bool check_secret(const detail::Settings& settings, Findings& findings) {
+  const char* share = "give every host the same ~/.zcube_secret, or the same `secret_file`";
+  for (const std::string& warning : settings.warnings) findings.warning("secret_ignored", warning, share);
+  if (!settings.authenticates) {
+    findings.warning("no_authentication", "whoever reaches an engine's ports can read and write its regions",
+                     "remove `authentication = none`");
+  }
+  if (!settings.authenticates || !settings.secret.empty()) return true;
+  try {
+    const std::string warning = detail::default_secret().warning;
+    if (!warning.empty()) findings.warning("secret_not_kept", warning, share);
+    return true;
+  } catch (const Error& error) {
+    findings.error("secret_refused", error.what(), "correct that file: no engine opens for this user until then");
+    return false;
+  }
+}
+
 void try_engine(const Setup& setup, const detail::Gpu* gpu, Host& host, Findings& findings) {
   std::vector<std::string> ports(host.ports.size());
   std::ranges::transform(host.ports, ports.begin(), &Port::name);
@@ -120,9 +140,10 @@ Report survey(const Setup& setup) {
                          .traffic_class = settings.traffic_class,
                          .memlock_bytes = memlock_limit()}};
   const std::unique_ptr<detail::Gpu> gpu = open_gpu(settings.gpu, report.host, report.findings);
+  const bool has_secret = check_secret(settings, report.findings);
   try {
     check_network(setup, report.host, report.findings);
-    try_engine(setup, gpu.get(), report.host, report.findings);
+    if (has_secret) try_engine(setup, gpu.get(), report.host, report.findings);
   } catch (const Error& error) {
     if (report.host.ports.empty()) {
       report.findings.error("no_device", error.what(),

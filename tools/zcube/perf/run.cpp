@@ -7,6 +7,7 @@
 #include <csignal>
 #include <future>
 
+#include "engine/settings.hpp"
 #include "output.hpp"
 #include "perf/client.hpp"
 #include "perf/server.hpp"
@@ -24,6 +25,20 @@ void catch_stop_signals() {
   action.sa_handler = [](int) { interrupted = true; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+// A measurement holds no user's data, so it needs a secret only where one is set. The files are read here and not
+// again, since one may be a pipe.
+SettingFlags open_by_default(const SettingFlags& flags) {
+  detail::Config config;
+  if (flags.config) config.load(*flags.config);
+  for (const auto& [key, value] : flags.values) config.set(key, value);
+  detail::Config::Sources sources = config.sources();
+  unsetenv("ZCUBE_CONFIG");
+  SettingFlags settled{.values = flags.values};
+  settled.values.merge(sources.from_files);
+  if (!sources.says_who_gets_in) settled.values["authentication"] = "none";
+  return settled;
 }
 
 void serve(const PerfOptions& options, const SettingFlags& settings, bool json) {
@@ -89,9 +104,10 @@ PerfReport measure_and_show(const PerfOptions& options, const SettingFlags& sett
 
 }  // namespace
 
-int run_perf(const PerfOptions& options, const SettingFlags& settings, bool json) {
+int run_perf(const PerfOptions& options, const SettingFlags& flags, bool json) {
   catch_stop_signals();
-  if (settings.values.contains("listen")) {
+  const SettingFlags settings = open_by_default(flags);
+  if (flags.values.contains("listen")) {
     serve(options, settings, json);
     return kExitOk;
   }
