@@ -111,6 +111,9 @@ const char* zcube_address(const zcube_engine* engine);
 /* Rights that peers get. With neither, a region serves this engine's own transfers only. */
 #define ZCUBE_REMOTE_READ 0x1U
 #define ZCUBE_REMOTE_WRITE 0x2U
+/* The engine never writes through the region, so a read into it fails with ZCUBE_ERR_NOT_REGISTERED, as it does for
+ * memory that is mapped read-only. Cannot be combined with ZCUBE_REMOTE_WRITE. */
+#define ZCUBE_READ_ONLY 0x4U
 
 /* Registers mapped host memory, or a CUDA device's. Regions may overlap or repeat, and a segment may span adjacent
  * ones. */

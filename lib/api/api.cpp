@@ -15,8 +15,12 @@ Memory checked_memory(void* address, size_t length, uint32_t rights) {
   need(static_cast<char*>(address), "address");
   if (length == 0) reject("a region's `length` must be above 0");
   if (length > UINT64_MAX - reinterpret_cast<uint64_t>(address)) reject("the region wraps around the address space");
-  if ((rights & ~kRemoteRights) != 0) reject("`rights` may hold only ZCUBE_REMOTE_READ and ZCUBE_REMOTE_WRITE");
-  return {address, length, rights};
+  if ((rights & ~(kRemoteRights | ZCUBE_READ_ONLY)) != 0) {
+    reject("`rights` may hold only ZCUBE_REMOTE_READ, ZCUBE_REMOTE_WRITE and ZCUBE_READ_ONLY");
+  }
+  const bool writable = (rights & ZCUBE_READ_ONLY) == 0;
+  if (!writable && (rights & ZCUBE_REMOTE_WRITE) != 0) reject("ZCUBE_READ_ONLY memory cannot have ZCUBE_REMOTE_WRITE");
+  return {.address = address, .length = length, .rights = rights & kRemoteRights, .writable = writable};
 }
 
 bool is_ours(zcube_engine* engine) {

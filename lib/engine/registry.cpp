@@ -17,14 +17,16 @@ std::string describe_range(uint64_t address, uint64_t length) {
 }
 
 // Throws for memory that is not mapped. Faults the pages in, as pinning would, so that no transfer has to.
-bool is_writable(uint64_t address, size_t length) {
+bool is_writable(uint64_t address, size_t length, bool may_write) {
   const uint64_t offset = address % getpagesize();
   void* start = reinterpret_cast<void*>(address - offset);
   if (msync(start, length + offset, MS_ASYNC) == 0) {
     // Kernels before 5.14 cannot tell us more.
-    if (madvise(start, 0, MADV_POPULATE_WRITE) != 0 || madvise(start, length + offset, MADV_POPULATE_WRITE) == 0)
-      return true;
-    if (errno == ENOMEM) throw_system_error("back " + describe_range(address, length) + " with memory");
+    if (madvise(start, 0, MADV_POPULATE_WRITE) != 0) return may_write;
+    if (may_write) {
+      if (madvise(start, length + offset, MADV_POPULATE_WRITE) == 0) return true;
+      if (errno == ENOMEM) throw_system_error("back " + describe_range(address, length) + " with memory");
+    }
     if (madvise(start, length + offset, MADV_POPULATE_READ) == 0) return false;
   }
   throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
@@ -39,7 +41,9 @@ zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory) {
   const auto base = reinterpret_cast<uint64_t>(memory.address);
   const size_t length = memory.length;
   memory.device = DeviceMemory::at(base, length);
-  if (!memory.device && !(memory.dmabuf && wire.takes_dmabuf())) memory.writable = is_writable(base, length);
+  if (!memory.device && !(memory.dmabuf && wire.takes_dmabuf())) {
+    memory.writable = is_writable(base, length, memory.writable);
+  }
   if (!memory.writable && (memory.rights & ZCUBE_REMOTE_WRITE) != 0) {
     throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
                 "cannot give the right to write to " + describe_range(base, length) + ", which are mapped read-only");

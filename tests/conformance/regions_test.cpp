@@ -94,6 +94,25 @@ TEST_F(Regions, RightsAreEnforced) {
   }
 }
 
+TEST_F(Regions, ReadOnlyMemoryIsASourceAndNeverADestination) {
+  const Bytes constant = a.patterned(8 * KiB, ZCUBE_READ_ONLY), other = b.zeros(8 * KiB);
+  const zcube_segment segment = whole(constant, other);
+  EXPECT_ERROR(zcube_read(a.engine(), to_b, &segment, 1, nullptr, nullptr), ZCUBE_ERR_NOT_REGISTERED, "writable");
+  ASSERT_OK(a.write(to_b, {segment}).wait());
+  EXPECT_FALSE(is_zero(other));
+  EXPECT_TRUE(same(other, constant));
+
+  const Bytes shown = b.patterned(8 * KiB, ZCUBE_READ_ONLY | ZCUBE_REMOTE_READ), copy = a.zeros(8 * KiB);
+  EXPECT_STATUS(a.write(to_b, {whole(copy, shown)}).wait(), ZCUBE_ERR_REMOTE_ACCESS);
+  ASSERT_OK(a.read(to_b, {whole(copy, shown)}).wait());
+  EXPECT_FALSE(is_zero(copy));
+  EXPECT_TRUE(same(copy, shown));
+
+  zcube_region region = 0;
+  EXPECT_ERROR(zcube_register(a.engine(), copy.data(), copy.size(), ZCUBE_READ_ONLY | ZCUBE_REMOTE_WRITE, &region),
+               ZCUBE_ERR_INVALID_ARGUMENT, "ZCUBE_READ_ONLY");
+}
+
 TEST_F(Regions, OverlappingRegionsEachGrantTheirOwnRights) {
   const Bytes source = a.patterned(8 * KiB), target = b.zeros(8 * KiB, ZCUBE_REMOTE_READ);
   b.add_region(target.subspan(KiB, KiB), ZCUBE_REMOTE_WRITE);
