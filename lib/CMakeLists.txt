@@ -42,9 +42,9 @@ zcube_layer(zcube_settings
           engine/bond.cpp engine/secret_files.cpp
   USES zcube_base zcube_fabric absl::cleanup tomlplusplus::tomlplusplus)
 zcube_layer(zcube_engine
-  SOURCES engine/driver.cpp engine/engine.cpp engine/event_queue.cpp engine/fork_guard.cpp engine/links.cpp
-          engine/listening.cpp engine/log.cpp engine/metrics_endpoint.cpp engine/name_lookups.cpp engine/network.cpp
-          engine/ports.cpp engine/registry.cpp engine/switchboard.cpp engine/ticket.cpp
+  SOURCES engine/driver.cpp engine/engine.cpp engine/event_queue.cpp engine/fork_guard.cpp engine/host_memory.cpp
+          engine/links.cpp engine/listening.cpp engine/log.cpp engine/metrics_endpoint.cpp engine/name_lookups.cpp
+          engine/network.cpp engine/ports.cpp engine/registry.cpp engine/switchboard.cpp engine/ticket.cpp
   USES zcube_core zcube_metrics zcube_settings zcube_wire PkgConfig::NETLINK Threads::Threads)
 target_sources(zcube_wire PRIVATE wire/dpdk/loader.cpp)
 target_sources(zcube_settings PRIVATE engine/dpdk_settings.cpp)

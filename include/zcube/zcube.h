@@ -2,7 +2,8 @@
  *
  * Rules for every function:
  * - It is thread-safe. zcube_close, zcube_config_destroy and zcube_release must be the last call on their handle.
- * - On an error, zcube_last_error() names the cause, and the call has changed nothing.
+ * - On an error, zcube_last_error() names the cause, and the call has changed nothing. The two exceptions keep data
+ *   safe: a refused transfer fails its tag's ZCUBE_LAST, and a failed zcube_deregister may have shut peers out already.
  * - Arguments are copied before it returns. Only registered memory must stay valid.
  * - A struct that starts with `struct_size` may grow. Set that field to the struct's sizeof, for results too.
  * - In a forked child, the parent's engines and transfers give ZCUBE_ERR_CLOSED, and closing them does nothing.
@@ -50,7 +51,8 @@ typedef enum zcube_status {
   ZCUBE_ERR_PEER_LOST = -17,      /* the peer closed, disconnected or died */
   ZCUBE_ERR_PEER_RESTARTED = -18, /* another incarnation has the peer's address: connect again */
   ZCUBE_ERR_UNCONFIRMED = -19,    /* the data is placed; the notification or message arrives once or never */
-  ZCUBE_ERR_CLOSED = -20          /* this end closed its engine or disconnected the peer */
+  ZCUBE_ERR_CLOSED = -20,         /* this end closed its engine or disconnected the peer */
+  ZCUBE_ERR_MAY_LAND = -21        /* a write failed, for `cause`, and its bytes may land until the target fences it */
 } zcube_status;
 
 typedef struct zcube_config zcube_config;
@@ -123,8 +125,9 @@ zcube_status zcube_register(zcube_engine* engine, void* address, size_t length, 
  * `address`, so there it must be that memory's CUDA pointer or host mapping. */
 zcube_status zcube_register_dmabuf(zcube_engine* engine, int fd, uint64_t offset, void* address, size_t length,
                                    uint32_t rights, zcube_region* region);
-/* Fences the region and forgets it: afterwards no peer reads or writes through it. Blocks for `fence_timeout_ms`
- * at most. Returns ZCUBE_ERR_BUSY while a transfer of this engine uses it. */
+/* Fences the region and forgets it: afterwards no peer reads or writes through it, and no transfer submitted before
+ * reaches a later region at that address. Blocks for `fence_timeout_ms` at most. Returns ZCUBE_ERR_BUSY while a
+ * transfer of this engine uses it. After any error the handle stays valid, so call again. */
 zcube_status zcube_deregister(zcube_engine* engine, zcube_region region);
 
 /* ---- Peers ---- */
@@ -202,10 +205,14 @@ typedef struct zcube_pages {
  */
 #define ZCUBE_LOW_LATENCY 0x2U
 /* Notify after all of this engine's earlier transfers with the tag, with their byte count and first error, which
- * is then this transfer's status too. Needs a tag. */
+ * is then this transfer's status too. One that was refused or cancelled counts as an error. If this transfer fails
+ * itself, the peer is notified of that, as soon as it can be reached. Needs a tag. */
 #define ZCUBE_LAST 0x4U
 /* This engine gets a ZCUBE_EVENT_COMPLETION when the transfer ends. */
 #define ZCUBE_REPORT_COMPLETION 0x8U
+/* For a write whose target waits for a notification or a fence, which then makes the data visible. Success says only
+ * that the target's NIC has the data. On verbs this saves a small read behind each chunk. */
+#define ZCUBE_DEFER_FLUSH 0x10U
 
 typedef struct zcube_options {
   size_t struct_size;
@@ -234,33 +241,42 @@ zcube_status zcube_read_pages(zcube_engine* engine, zcube_peer peer, const zcube
 typedef struct zcube_result {
   size_t struct_size;
   zcube_status status;
-  uint32_t remote_quiet; /* 1 if no byte of the transfer can still land at the peer; always 1 on success */
+  uint32_t remote_quiet; /* 0 with ZCUBE_ERR_MAY_LAND. Otherwise 1: no byte of the transfer lands at the peer later */
   uint64_t bytes;        /* confirmed */
   uint64_t elapsed_ns;   /* from submission to the end */
   void* user;
+  zcube_status cause; /* with ZCUBE_ERR_MAY_LAND, why the write failed; otherwise `status` */
+  uint32_t reserved;
 } zcube_result;
 
 /* Returns the transfer's status once it has ended, or ZCUBE_ERR_PENDING. `result` may be null. Once a transfer has
  * ended, however it ended, nothing touches its local memory again. */
 zcube_status zcube_wait(zcube_transfer* transfer, int timeout_ms, zcube_result* result);
+/* 1 if zcube_wait would return at once with anything but ZCUBE_ERR_PENDING, else 0. */
+int zcube_done(zcube_transfer* transfer);
 /* Asks the transfer to end with ZCUBE_ERR_CANCELLED, unless it ends otherwise first. Wait for it as usual.
  * A fence cannot be cancelled. */
 zcube_status zcube_cancel(zcube_transfer* transfer);
-/* Frees the handle. A pending transfer goes on, and keeps its local memory until it ends. Null is allowed. */
+/* Frees the handle. A pending transfer goes on, and keeps its local memory until it ends. A failure that zcube_wait has
+ * not returned comes as a ZCUBE_EVENT_COMPLETION and a warning, unless it is ZCUBE_ERR_CANCELLED. Null is allowed. */
 void zcube_release(zcube_transfer* transfer);
 
 /* ---- Requests ---- */
 
 /* Issues a tag for one request, to hand to senders by your own means. It lives until zcube_fence_tag. */
 zcube_status zcube_tag_create(zcube_engine* engine, zcube_tag* tag);
-/* Retires the tag. When the fence ends, no data with the tag lands or is read, now or later. Senders get `timeout_ms`
- * (0 for the `fence_timeout_ms` setting) to drain; then their lanes are closed, so a fence always ends with ZCUBE_OK.
- * A tag may be fenced again. `fence` may be null. */
+/* Retires the tag. When the fence ends with ZCUBE_OK, what has arrived is visible, and no data with the tag lands or is
+ * read, now or later. Senders get `timeout_ms` (0 for the `fence_timeout_ms` setting) to drain; then their lanes are
+ * closed. So only a failing NIC or GPU can fail a fence, with ZCUBE_ERR_SYSTEM: then do not reuse the memory.
+ * A tag may be fenced again. If `fence` is null, a failure comes as a ZCUBE_EVENT_COMPLETION. */
 zcube_status zcube_fence_tag(zcube_engine* engine, zcube_tag tag, uint32_t timeout_ms, zcube_transfer** fence);
-/* The same for every transfer that the peer has submitted by the time it learns of the fence. It ends with
- * ZCUBE_ERR_UNREACHABLE, and has fenced nothing, if the handle has not reached its peer. */
+/* The same for every transfer that the peer submitted before this call, connected or not. It may also stop those that
+ * the peer submits until it learns of the fence. It ends with ZCUBE_ERR_UNREACHABLE, and has fenced nothing, if the
+ * handle is for a bare "host:port" that has not answered yet. */
 zcube_status zcube_fence_peer(zcube_engine* engine, zcube_peer peer, uint32_t timeout_ms, zcube_transfer** fence);
-/* For the sender: cancels its pending transfers to `peer` that carry the tag. */
+/* For the sender: gives the request up. Cancels its pending transfers to `peer` that carry the tag, and fails any later
+ * ZCUBE_LAST. Once they have ended, the peer gets a notification with ZCUBE_LAST and an error, unless it has had one
+ * for all of them already. */
 zcube_status zcube_cancel_tag(zcube_engine* engine, zcube_peer peer, zcube_tag tag);
 
 /* ---- Events ---- */
@@ -276,7 +292,7 @@ typedef enum zcube_event_type {
   ZCUBE_EVENT_PEER_UP = 3,
   ZCUBE_EVENT_PEER_LOST = 4,    /* status; with ZCUBE_ERR_UNREACHABLE the peer may yet come back */
   ZCUBE_EVENT_PATH_CHANGED = 5, /* path, path_state: it went down, came back or changed weight */
-  ZCUBE_EVENT_COMPLETION = 6    /* status, tag, bytes, remote_quiet, user */
+  ZCUBE_EVENT_COMPLETION = 6    /* status, cause, tag, bytes, remote_quiet, user */
 } zcube_event_type;
 
 typedef struct zcube_event {
@@ -292,7 +308,7 @@ typedef struct zcube_event {
   uint32_t remote_quiet;
   char path[8];
   zcube_path_state path_state;
-  uint32_t reserved;
+  zcube_status cause; /* as in zcube_result */
 } zcube_event;
 
 /* Takes the next event and copies its data to `data`, or returns ZCUBE_ERR_PENDING. If the data is longer than

@@ -138,14 +138,14 @@ struct Event : zcube_event {
   std::string error;  // empty unless `status` is an error
 };
 
-// A transfer, a message or a fence. Destroying it neither cancels nor waits.
+// A transfer, a message or a fence. Destroying it neither cancels nor waits: see zcube_release.
 class Transfer {
  public:
   Transfer() = default;
   explicit Transfer(zcube_transfer* adopted) noexcept : transfer_(adopted) {}
 
   // Empty while the transfer goes on.
-  std::optional<Result> wait(Timeout timeout) const {
+  [[nodiscard]] std::optional<Result> wait(Timeout timeout) const {
     Result result{wrapping::sized<zcube_result>(), {}};
     const Status status = zcube_wait(handle(), wrapping::wait_ms(timeout), &result);
     if (status == ZCUBE_ERR_PENDING) return std::nullopt;
@@ -153,13 +153,14 @@ class Transfer {
     if (status != ZCUBE_OK) result.error = zcube_last_error();
     return result;
   }
-  Result wait() const { return wait(kForever).value(); }
+  [[nodiscard]] Result wait() const { return wait(kForever).value(); }
   // Waits, and throws unless the transfer succeeded.
   Result get() const {
     Result result = wait();
     if (result.status != ZCUBE_OK) throw Error(result.status, result.error);
     return result;
   }
+  [[nodiscard]] bool done() const noexcept { return zcube_done(handle()) != 0; }
   void cancel() const { wrapping::check(zcube_cancel(handle())); }
   zcube_transfer* handle() const noexcept { return transfer_.get(); }
 
@@ -264,8 +265,7 @@ class Engine {
     return found;
   }
 
-  // `segments` is any contiguous range of Segment. To drop the handle and still hear of a failure, set
-  // ZCUBE_REPORT_COMPLETION.
+  // `segments` is any contiguous range of Segment.
   template <class Segments = std::initializer_list<Segment>>
   [[nodiscard]] Transfer write(Peer peer, const Segments& segments, const Options& options = {}) {
     const zcube_options converted = convert(options);
@@ -283,15 +283,15 @@ class Engine {
     return start_paged(zcube_read_pages, peer, pages, options);
   }
 
-  Tag create_tag() {
+  [[nodiscard]] Tag create_tag() {
     Tag tag = 0;
     wrapping::check(zcube_tag_create(handle(), &tag));
     return tag;
   }
-  Transfer fence_tag(Tag tag, Timeout drain = Timeout(0)) {
+  [[nodiscard]] Transfer fence_tag(Tag tag, Timeout drain = Timeout(0)) {
     return start(zcube_fence_tag, tag, wrapping::limit_ms(drain));
   }
-  Transfer fence_peer(Peer peer, Timeout drain = Timeout(0)) {
+  [[nodiscard]] Transfer fence_peer(Peer peer, Timeout drain = Timeout(0)) {
     return start(zcube_fence_peer, peer, wrapping::limit_ms(drain));
   }
   void cancel_tag(Peer peer, Tag tag) { wrapping::check(zcube_cancel_tag(handle(), peer, tag)); }
@@ -300,7 +300,7 @@ class Engine {
     return start(zcube_send, peer, message.data(), message.size());
   }
   // Empty if no event came in time.
-  std::optional<Event> poll(Timeout timeout = kForever) {
+  [[nodiscard]] std::optional<Event> poll(Timeout timeout = kForever) {
     zcube_engine* const engine = handle();
     char data[ZCUBE_MAX_MESSAGE];  // room for any event, so that one call is enough and a close cannot come between two
     Event event{wrapping::sized<zcube_event>(), {}, {}};

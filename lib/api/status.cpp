@@ -73,6 +73,7 @@ const char* zcube_status_name(zcube_status status) {
     ZCUBE_NAME(ZCUBE_ERR_PEER_RESTARTED);
     ZCUBE_NAME(ZCUBE_ERR_UNCONFIRMED);
     ZCUBE_NAME(ZCUBE_ERR_CLOSED);
+    ZCUBE_NAME(ZCUBE_ERR_MAY_LAND);
   }
   return "an unknown status";
 }

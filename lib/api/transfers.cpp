@@ -9,7 +9,8 @@ using namespace zcube::detail;
 
 namespace {
 
-constexpr uint32_t kKnownFlags = ZCUBE_NOTIFY | ZCUBE_LOW_LATENCY | ZCUBE_LAST | ZCUBE_REPORT_COMPLETION;
+constexpr uint32_t kKnownFlags =
+    ZCUBE_NOTIFY | ZCUBE_LOW_LATENCY | ZCUBE_LAST | ZCUBE_REPORT_COMPLETION | ZCUBE_DEFER_FLUSH;
 
 Ticket& ticket_of(zcube_transfer* transfer) {
   Ticket& ticket = need(reinterpret_cast<Ticket*>(transfer), "transfer");
@@ -50,17 +51,23 @@ void apply(const zcube_options& options, Ticket& ticket) {
 template <class Fill>
 zcube_status submit(zcube_engine* engine, zcube_peer peer, const zcube_options* options, zcube_transfer** out,
                     const Fill& fill) {
-  return guarded([&] {
-    Engine& self = engine_of(engine);
+  Engine* self = nullptr;
+  zcube_options chosen{};
+  const zcube_status status = guarded([&] {
+    self = &engine_of(engine);
+    if (options != nullptr) chosen = read_sized(options, "options");
     Ticket::Ref ticket = Ticket::create();
     ticket->peer = peer;
-    if (options != nullptr) apply(read_sized(options, "options"), *ticket);
+    apply(chosen, *ticket);
     ticket->report_success = ticket->has(ZCUBE_REPORT_COMPLETION);
     ticket->report_failure = ticket->report_success || out == nullptr;
     fill(*ticket);
-    self.submit(*ticket);
+    self->submit(*ticket);
     give(std::move(ticket), out);
   });
+  if (status != ZCUBE_OK && chosen.tag != 0)
+    self->refuse_part(peer, chosen.tag, status, (chosen.flags & ZCUBE_LAST) != 0);
+  return status;
 }
 
 auto listed(Op op, const zcube_segment* segments, size_t count) {
@@ -112,17 +119,26 @@ zcube_status zcube_wait(zcube_transfer* transfer, int timeout_ms, zcube_result* 
     Ticket& ticket = ticket_of(transfer);
     const size_t size = result == nullptr ? 0 : checked_size(result, "result");
     if (!ticket.wait(deadline_after(timeout_ms))) {
-      if (result != nullptr) write_sized(result, size, zcube_result{.status = ZCUBE_ERR_PENDING, .user = ticket.user});
+      const zcube_result pending{.status = ZCUBE_ERR_PENDING, .user = ticket.user, .cause = ZCUBE_ERR_PENDING};
+      if (result != nullptr) write_sized(result, size, pending);
       return fail(ZCUBE_ERR_PENDING, "the transfer has not ended yet");
     }
     const Outcome& outcome = ticket.outcome;
+    if (!outcome.ok()) ticket.seen = true;
     if (result != nullptr) {
       write_sized(result, size,
                   zcube_result{size, outcome.status, ticket.remote_quiet, ticket.confirmed,
-                               static_cast<uint64_t>(ticket.elapsed / 1ns), ticket.user});
+                               static_cast<uint64_t>(ticket.elapsed / 1ns), ticket.user, ticket.cause});
     }
     return outcome.ok() ? ZCUBE_OK : fail(outcome.status, outcome.message);
   });
+}
+
+int zcube_done(zcube_transfer* transfer) {
+  auto* ticket = reinterpret_cast<Ticket*>(transfer);
+  bool done = true;
+  if (ticket != nullptr && !ticket->fork_guard.inherited()) guarded([&] { done = ticket->wait(deadline_after(0)); });
+  return done ? 1 : 0;
 }
 
 zcube_status zcube_cancel(zcube_transfer* transfer) {
@@ -133,7 +149,10 @@ zcube_status zcube_cancel(zcube_transfer* transfer) {
   });
 }
 
-void zcube_release(zcube_transfer* transfer) { const Ticket::Ref last(reinterpret_cast<Ticket*>(transfer)); }
+void zcube_release(zcube_transfer* transfer) {
+  const Ticket::Ref ticket(reinterpret_cast<Ticket*>(transfer));
+  if (ticket && !ticket->fork_guard.inherited()) guarded([&] { ticket->drop(); });
+}
 
 zcube_status zcube_tag_create(zcube_engine* engine, zcube_tag* tag) {
   return guarded([&] {
@@ -143,11 +162,12 @@ zcube_status zcube_tag_create(zcube_engine* engine, zcube_tag* tag) {
 }
 
 zcube_status zcube_fence_tag(zcube_engine* engine, zcube_tag tag, uint32_t timeout_ms, zcube_transfer** fence) {
-  return guarded([&] { give(engine_of(engine).fence_tag(tag, checked_timeout(timeout_ms)), fence); });
+  return guarded([&] { give(engine_of(engine).fence_tag(tag, checked_timeout(timeout_ms), fence == nullptr), fence); });
 }
 
 zcube_status zcube_fence_peer(zcube_engine* engine, zcube_peer peer, uint32_t timeout_ms, zcube_transfer** fence) {
-  return guarded([&] { give(engine_of(engine).fence_peer(peer, checked_timeout(timeout_ms)), fence); });
+  return guarded(
+      [&] { give(engine_of(engine).fence_peer(peer, checked_timeout(timeout_ms), fence == nullptr), fence); });
 }
 
 zcube_status zcube_cancel_tag(zcube_engine* engine, zcube_peer peer, zcube_tag tag) {

@@ -50,12 +50,20 @@ struct Span {
   uint32_t remote_key;
 };
 
+// A word of the library's own, in the same host or GPU memory as a region. A read of it through a NIC ends only when
+// that NIC's earlier writes to the memory have landed.
+struct FlushWord {
+  uint64_t address = 0;  // 0 for none
+  uint32_t key = 0;
+};
+
 struct ChunkRequest {
   Op op = Op::kWrite;
   zcube_tag tag = 0;
   std::span<const Span> spans;
   bool packed = false;       // tiny writes between host memory, which CPUs may gather and scatter
   bool host_memory = false;  // at both ends
+  FlushWord flush;           // for a one-sided write: the chunk is done only when this has been read behind it
 };
 
 // The target's answer to a chunk. After kLocalFault there is none, and part of the chunk may be under way.
@@ -66,6 +74,8 @@ struct RegionKeys {
   uint64_t piece_bytes = 0;
   std::vector<uint32_t> local;
   std::vector<uint32_t> remote;
+  uint64_t flush_address = 0;        // of its FlushWord, on a one-sided wire
+  std::vector<uint32_t> flush_keys;  // one for each port, or none
 };
 
 struct WireLimits {
@@ -77,6 +87,9 @@ struct WireLimits {
   Duration stall_floor{};    // the least silence that makes a lane suspect
   Duration connect_floor{};  // the least time that a new lane gets to open
   Duration poll_time{};      // for which a waiter does better to poll than to sleep
+  uint32_t flush_spans = 0;  // the room that the read of a FlushWord takes on a lane
+  // Above the shortest of several one-way delays, and so above a peer's error in reading our clock.
+  Duration clock_margin = 1ms;
 };
 
 struct WireEvent {

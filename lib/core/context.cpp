@@ -5,7 +5,7 @@ namespace zcube::detail {
 void Context::warn(Topic topic, const std::string& line) {
   constexpr unsigned kMostWarnings = 64;
   constexpr std::chrono::seconds kPeriod{10};
-  constexpr std::array kTopicNames{"refusals", "peers", "paths"};
+  constexpr std::array kTopicNames{"refusals", "peers", "paths", "transfers"};
   const auto index = static_cast<size_t>(topic);
   Allowance& allowance = warnings_[index];
   if (now >= allowance.until) allowance = {now + kPeriod, kMostWarnings};
@@ -38,7 +38,8 @@ void Context::finish(Transfer& transfer) {
   set_deadline(transfer, kNever);
   transfer.stage = Transfer::Stage::kEnded;
   transfer.remote_map.reset();
-  if (transfer.tag != 0) requests.leave(transfer);
+  if (transfer.kind == Transfer::Kind::kData && transfer.tag != 0) requests.leave(transfer);
+  transfer.conclude();
   if (transfer.kind != Transfer::Kind::kFence) {
     --counters.transfers_pending;
     ++(transfer.outcome.ok() ? counters.transfers_succeeded : counters.transfers_failed);

@@ -32,6 +32,8 @@ class Host {
   virtual void close(LaneId lane) = 0;
   virtual void post(LaneId lane, const ChunkRequest& chunk) = 0;
   virtual void send(LaneId lane, std::string_view frame) = 0;
+  // Afterwards the CPU and new kernels see all that has arrived. `unflushed`: a NIC may still hold some of it.
+  virtual Outcome make_visible(bool unflushed) = 0;
 
   virtual CallId call(const HostPort& endpoint) = 0;
   virtual void say(CallId call, std::string_view message) = 0;
@@ -72,9 +74,11 @@ class Context {
   }
   // The core's only way to warn. Other hosts can cause each warning at will, so a topic gets only so many. One topic's
   // flood hides nothing of another's.
-  enum class Topic : uint8_t { kRefusals, kPeers, kPaths };
+  enum class Topic : uint8_t { kRefusals, kPeers, kPaths, kTransfers };
   void warn(Topic topic, const std::string& line);
   void report(zcube_event_type type, zcube_peer peer, const Outcome& outcome = {});
+  // Before the caller hears that data has arrived.
+  Outcome make_visible() { return host.make_visible(std::exchange(unflushed, false)); }
 
   void set_deadline(Transfer& transfer, Time deadline);
   Time next_deadline() const { return deadlines_.empty() ? kNever : deadlines_.begin()->first.first; }
@@ -92,6 +96,7 @@ class Context {
   std::array<uint32_t, kMaxPorts> busy_paths{};  // for each port, over all sessions
   size_t sessions = 0;
   uint64_t transfers_submitted = 0;
+  bool unflushed = false;  // for the next `make_visible`
   zcube_counters counters{};
   Requests requests;
   std::vector<Span> spans = std::vector<Span>(options.limits.chunk_spans);  // scratch for the chunk being posted
@@ -103,7 +108,7 @@ class Context {
     Time until{};
     unsigned left = 0;
   };
-  std::array<Allowance, 3> warnings_{};  // by topic
+  std::array<Allowance, 4> warnings_{};  // by topic
 };
 
 // The earliest time at which something wants to run again.

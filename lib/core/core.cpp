@@ -23,15 +23,14 @@ void Core::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
   handle.id = ++context_.transfers_submitted;
   if (scope == Fence::kPeer) {
     const uint64_t incarnation = directory_.incarnation_of(subject);
-    Session* session = directory_.session_with(incarnation);
-    const Peer* peer = directory_.peer(subject);
-    // While it is being dialled, the peer may already hold a session that this end has yet to hear of.
-    if (incarnation == 0 || (peer != nullptr && peer->dialling_since != kNever)) {
+    if (incarnation == 0) {
       handle.outcome = {
           ZCUBE_ERR_UNREACHABLE,
           "cannot fence through a handle that has not reached its peer: use the handle from one of the peer's events"};
       return context_.finish(handle);
     }
+    target_.fence_later_sessions(incarnation, handle.submitted_at);
+    Session* session = directory_.session_with(incarnation);
     subject = session != nullptr ? session->link().id : 0;
   }
   target_.fence(scope, subject, handle);
@@ -79,6 +78,7 @@ void Core::cancel(Transfer& transfer) {
 }
 
 void Core::cancel_tag(zcube_peer id, zcube_tag tag) {
+  fail_part(id, tag, ZCUBE_ERR_CANCELLED, !context_.requests.all_told(tag));
   const Peer* peer = directory_.peer(id);
   if (peer == nullptr) return;
   for (const auto& [number, transfer] : absl::btree_map<uint64_t, Transfer*>(peer->waiting)) {
@@ -88,6 +88,20 @@ void Core::cancel_tag(zcube_peer id, zcube_tag tag) {
     session->sender().cancel_if(cancelled(), [&](const Transfer& transfer) { return transfer.tag == tag; });
     directory_.touch(peer->session);
   }
+}
+
+void Core::fail_part(zcube_peer id, zcube_tag tag, zcube_status status, bool last) {
+  context_.requests.fail_part(id, tag, status, last ? ++context_.transfers_submitted : 0);
+  Peer* peer = directory_.peer(id);
+  if (last && !closing_ && peer != nullptr && peer->session == 0 && !peer->replaced) introducer_.reach(*peer);
+}
+
+void Core::report_unseen(Event failure) {
+  // The caller knows of its own disconnect.
+  if (failure.header.status != ZCUBE_ERR_CLOSED) {
+    context_.warn(Context::Topic::kTransfers, "a transfer failed, and nobody waited for it: " + failure.error);
+  }
+  context_.host.deliver(std::move(failure));
 }
 
 void Core::close() {
@@ -144,6 +158,7 @@ Time Core::service() {
       directory_.session(last->session)->sender().advance(*last);
       directory_.touch(last->session);
     }
+    for (const Requests::Abort& abort : context_.requests.take_aborts()) directory_.tell(abort);
     Session* session = directory_.take_runnable();
     if (session == nullptr) break;
     const SessionId id = session->link().id;

@@ -27,6 +27,10 @@ class Core {
   bool submit(Transfer& transfer, bool at_once = false);
   void cancel(Transfer& transfer);
   void cancel_tag(zcube_peer peer, zcube_tag tag);
+  // A part of the tag will never be sent. `last`: no ZCUBE_LAST may follow, so the target must be told.
+  void fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last);
+  // For the completion of a transfer whose handle was let go.
+  void report_unseen(Event failure);
 
   // Starts to leave every peer. Within a bounded time `closed` holds: no lane or transfer is left.
   void close();

@@ -5,7 +5,8 @@
 namespace zcube::detail {
 
 size_t cut_spans(const Transfer& transfer, Cursor& cursor, uint64_t most_bytes, unsigned local_port,
-                 unsigned remote_port, std::span<Span> spans) {
+                 unsigned remote_port, std::span<Span> spans, FlushWord& flush) {
+  const bool flushes = transfer.op == Op::kWrite && !transfer.has(ZCUBE_DEFER_FLUSH);
   RegionMap::Interval here, there;
   uint32_t local_key = 0, remote_key = 0;
   const zcube_segment* segment = transfer.segments.data() + cursor.segment;
@@ -22,6 +23,11 @@ size_t cut_spans(const Transfer& transfer, Cursor& cursor, uint64_t most_bytes, 
     if (!there.holds(remote)) {
       there = *transfer.remote_map->find(remote);
       remote_key = there.keys[remote_port];
+      const RegionKeys& keys = transfer.remote_map->regions()[there.region]->keys;
+      if (flushes && keys.flush_address != flush.address) {
+        if (count > 0) break;
+        flush = {keys.flush_address, keys.flush_keys[remote_port]};
+      }
     }
     const uint64_t length =
         std::min(std::min(segment->length - within, left), std::min(here.end - local, there.end - remote));

@@ -57,6 +57,7 @@ void Directory::attach(Peer& peer, Session& session) {
   if (named == nullptr || naming_rank(peer) < naming_rank(*named)) session.link().name = peer.id;
   context_.report(ZCUBE_EVENT_PEER_UP, peer.id);
   if (peer.dialled) session.want_lanes();
+  for (const Requests::Abort& abort : std::exchange(peer.aborts, {})) session.tell(abort.notice());
   for (const auto& [id, transfer] : std::exchange(peer.waiting, {})) session.submit(*transfer);
   touch(peer.session);
 }
@@ -74,6 +75,16 @@ void Directory::fail_waiting(Transfer& transfer, const Outcome& why) {
 
   transfer.outcome = why;
   context_.finish(transfer);
+}
+
+void Directory::tell(const Requests::Abort& abort) {
+  constexpr size_t kMostKept = 65'536;
+  if (Session* session = session_with(incarnation_of(abort.peer))) {
+    session->tell(abort.notice());
+    touch(session->link().id);
+  } else if (Peer* handle = peer(abort.peer); handle != nullptr && !handle->replaced) {
+    if (handle->aborts.size() < kMostKept) handle->aborts.push_back(abort);
+  }
 }
 
 Outcome Directory::restarted(const Peer& peer) {

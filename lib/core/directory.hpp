@@ -14,6 +14,7 @@ struct Peer {
   SessionId session = 0;
   bool replaced = false;  // another incarnation has the address
   absl::btree_map<uint64_t, Transfer*> waiting;
+  std::vector<Requests::Abort> aborts;  // for its next session
 
   // The present attempt to reach it.
   Time dialling_since = kNever;
@@ -36,6 +37,7 @@ class Directory {
   // Ends the attempt to reach the peer, and the transfers that waited for it.
   void give_up(Peer& peer, const Outcome& why);
   void fail_waiting(Transfer& transfer, const Outcome& why);
+  void tell(const Requests::Abort& abort);
   static Outcome restarted(const Peer& peer);
 
   // `dialler` is the handle that asked for the session, if any.

@@ -259,8 +259,8 @@ bool Introducer::on(CallId /*id*/, Call& call, const Refusal& refusal) {
   const std::string reason = printable(refusal.reason);
   Session* session = directory_.session_with(call.incarnation);
   if (refusal.kind == Refusal::kForgotten && session != nullptr && session->link().id == call.offered) {
-    directory_.end_session(*session,
-                           {{ZCUBE_ERR_PEER_LOST, absl::StrCat(session->link().label, " has ended the session")}});
+    directory_.end_session(
+        *session, {{ZCUBE_ERR_PEER_LOST, absl::StrCat(session->link().label, " has ended the session")}, true});
   }
   Peer* peer = caller(call);
   if (peer != nullptr && (refusal.kind == Refusal::kIncompatible || refusal.kind == Refusal::kFull)) {
@@ -283,8 +283,8 @@ std::optional<Refusal> Introducer::agree(const Call& call, const Hello& hello) {
   if (session != nullptr && hello.mine < session->link().remote_id)
     return Refusal{Refusal::kRetry, "a newer session exists"};
   if (session != nullptr && hello.mine > session->link().remote_id) {
-    directory_.end_session(*session,
-                           {{ZCUBE_ERR_PEER_LOST, absl::StrCat(session->link().label, " has started a new session")}});
+    directory_.end_session(
+        *session, {{ZCUBE_ERR_PEER_LOST, absl::StrCat(session->link().label, " has started a new session")}, true});
     session = nullptr;
   }
   const SessionId id = session != nullptr ? session->link().id : offer_to(call.incarnation);
@@ -330,8 +330,7 @@ SessionId Introducer::offer_to(uint64_t incarnation) {
 Session* Introducer::lasting_session(uint64_t incarnation) {
   Session* session = directory_.session_with(incarnation);
   if (session == nullptr || (!session->leaving() && !session->ending())) return session;
-  directory_.end_session(*session,
-                         session->ending().value_or(Session::Ending{{ZCUBE_ERR_CLOSED, "the peer was disconnected"}}));
+  directory_.end_session(*session, session->ending().value_or(Session::Ending{session->leave_reason()}));
   return nullptr;
 }
 

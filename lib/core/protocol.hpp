@@ -16,6 +16,10 @@ constexpr size_t kProofBytes = 16;
 // One end's id for a session. It grows with each session that an engine starts.
 using SessionId = uint64_t;
 
+// Nanoseconds on the steady clock of the end that says it; 0 for never.
+using Stamp = uint64_t;
+inline Stamp stamp_of(Time time) { return time.time_since_epoch() / 1ns; }
+
 struct PortList {
   uint64_t version = 0;
   std::vector<PortInfo> ports;
@@ -122,13 +126,19 @@ struct RegionInfo {
   uint32_t rights = 0;
   uint64_t piece_bytes = 0;
   std::vector<uint32_t> keys;
+  uint64_t flush_address = 0;
+  std::vector<uint32_t> flush_keys;
+  Stamp reused_at = 0;  // transfers submitted until then were meant for an earlier region
   static void fields(auto& self, auto& io) {
-    io(self.id, self.base, self.length, self.rights, self.piece_bytes, self.keys);
+    io(self.id, self.base, self.length, self.rights, self.piece_bytes, self.keys, self.flush_address, self.flush_keys,
+       self.reused_at);
   }
 };
 
 struct RegionsTold {
-  static void fields(auto& /*self*/, auto& /*io*/) {}
+  Stamp now = 0;
+  Stamp fenced_at = 0;  // the asker's transfers submitted until then were fenced before this session
+  static void fields(auto& self, auto& io) { io(self.now, self.fenced_at); }
 };
 
 struct AskAdmission {
@@ -155,31 +165,41 @@ struct Drained {
   static void fields(auto& self, auto& io) { io(self.fence); }
 };
 
-// A notification or a message.
+// From now on some of the sender's writes have no read behind them, so its notices and fences need a flush.
+struct DefersFlush {
+  static void fields(auto& /*self*/, auto& /*io*/) {}
+};
+
 struct Notice {
+  enum Kind : uint8_t {
+    kNotification,
+    kLast,
+    kMessage,
+    kFlush,  // makes no event
+    kAbort,  // stands for a ZCUBE_LAST that will not come, and gets no receipt
+  };
   uint64_t id = 0;
-  bool is_message = false;
-  bool last = false;
+  uint8_t kind = kNotification;
   int32_t status = 0;
   zcube_tag tag = 0;
   uint64_t bytes = 0;
   std::string_view data;
-  static void fields(auto& self, auto& io) {
-    io(self.id, self.is_message, self.last, self.status, self.tag, self.bytes, self.data);
-  }
+  static void fields(auto& self, auto& io) { io(self.id, self.kind, self.status, self.tag, self.bytes, self.data); }
 };
 
 struct Receipt {
   uint64_t notice = 0;
   bool queued = false;
-  static void fields(auto& self, auto& io) { io(self.notice, self.queued); }
+  bool visible = true;
+  static void fields(auto& self, auto& io) { io(self.notice, self.queued, self.visible); }
 };
 
+// Its reader drains its transfers, and then closes the lanes.
 struct Goodbye {
   static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
 using Record = std::variant<CloseLane, PortList, AskRegions, RegionInfo, RegionsTold, AskAdmission, Admission, Fence,
-                            Drained, Notice, Receipt, Goodbye>;
+                            Drained, DefersFlush, Notice, Receipt, Goodbye>;
 
 }  // namespace zcube::detail

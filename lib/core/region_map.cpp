@@ -47,6 +47,8 @@ bool Coverage::search(uint64_t address, uint64_t end) {
       const Region& region = *map_.regions()[last_.region];
       ids_.push_back(region.id);
       all_host_memory_ = all_host_memory_ && (region.rights & kHostMemory) != 0;
+      needs_flush_ = needs_flush_ || (region.rights & kNeedsFlush) != 0;
+      reused_at_ = std::max(reused_at_, region.reused_at);
     }
     if (!seen_.empty()) seen_[last_.region] = true;
   }

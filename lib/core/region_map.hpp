@@ -15,7 +15,9 @@ constexpr uint32_t kLocalWrite = 0x200;
 constexpr uint32_t kRemoteRights = ZCUBE_REMOTE_READ | ZCUBE_REMOTE_WRITE;
 // A CPU can reach the memory through its address. Peers are told, so that they can pack.
 constexpr uint32_t kHostMemory = 0x400;
-constexpr uint32_t kToldRights = kRemoteRights | kHostMemory;
+// A NIC's writes become visible only when the owner's engine flushes its GPU.
+constexpr uint32_t kNeedsFlush = 0x800;
+constexpr uint32_t kToldRights = kRemoteRights | kHostMemory | kNeedsFlush;
 
 using RegionIds = absl::InlinedVector<uint64_t, 2>;
 
@@ -25,6 +27,7 @@ struct Region {
   uint64_t length = 0;
   uint32_t rights = 0;
   RegionKeys keys;
+  uint64_t reused_at = 0;  // see RegionInfo
 
   uint64_t pieces() const { return (length - 1) / keys.piece_bytes + 1; }
 };
@@ -62,6 +65,8 @@ class Coverage {
     return (address >= last_.begin && address + length <= last_.end) || search(address, address + length);
   }
   bool all_host_memory() const { return all_host_memory_; }
+  bool needs_flush() const { return needs_flush_; }
+  uint64_t reused_at() const { return reused_at_; }
   // Ascending.
   RegionIds region_ids() &&;
 
@@ -71,6 +76,8 @@ class Coverage {
   const RegionMap& map_;
   RegionMap::Interval last_;
   bool all_host_memory_ = true;
+  bool needs_flush_ = false;
+  uint64_t reused_at_ = 0;
   RegionIds ids_;
   std::vector<bool> seen_;  // sized only once a second region turns up
 };

@@ -6,8 +6,14 @@ namespace zcube::detail {
 
 bool RemoteRegions::add(RegionInfo info, size_t ports) {
   if (info.length == 0 || info.base + info.length < info.base || info.piece_bytes == 0) return false;
-  const Region region{info.id, info.base, info.length, info.rights & kToldRights,
-                      RegionKeys{.piece_bytes = info.piece_bytes, .remote = std::move(info.keys)}};
+  if (info.flush_keys.size() != (info.flush_address == 0 ? 0 : ports)) return false;
+  const Region region{
+      info.id,
+      info.base,
+      info.length,
+      info.rights & kToldRights,
+      RegionKeys{info.piece_bytes, {}, std::move(info.keys), info.flush_address, std::move(info.flush_keys)},
+      info.reused_at};
   if (region.pieces() > kMaxKeysPerRegion || region.pieces() * ports != region.keys.remote.size()) return false;
   if (!regions_.emplace(region.id, std::make_shared<const Region>(region)).second) return false;
   keys_ += region.keys.remote.size();
@@ -23,7 +29,13 @@ void RemoteRegions::remove(uint64_t id) {
   maps_ = {};
 }
 
-const zcube_segment* RemoteRegions::bind(Transfer& transfer) {
+void RemoteRegions::told(const RegionsTold& told, Time now) {
+  clock_.sample(told.now, now);
+  fenced_at_ = told.fenced_at;
+}
+
+RemoteRegions::Binding RemoteRegions::bind(Transfer& transfer) {
+  if (may_precede(transfer, fenced_at_)) return {Binding::kFenced};
   std::shared_ptr<const RegionMap>& map = maps_[static_cast<size_t>(transfer.op)];
   if (!map) {
     std::vector<std::shared_ptr<const Region>> all;
@@ -34,12 +46,14 @@ const zcube_segment* RemoteRegions::bind(Transfer& transfer) {
   }
   Coverage coverage(*map);
   for (const zcube_segment& segment : transfer.segments) {
-    if (!coverage.covers(segment.remote, segment.length)) return &segment;
+    if (!coverage.covers(segment.remote, segment.length)) return {Binding::kUncovered, &segment};
   }
+  if (may_precede(transfer, coverage.reused_at())) return {Binding::kReused};
+  transfer.needs_flush = transfer.op == Op::kWrite && coverage.needs_flush() && !transfer.has(ZCUBE_DEFER_FLUSH);
   transfer.remote_map = map;
-  transfer.host_memory = transfer.host_memory && coverage.all_host_memory();
+  transfer.host_memory = transfer.local_host_memory && coverage.all_host_memory();
   transfer.remote_regions = std::move(coverage).region_ids();
-  return nullptr;
+  return {};
 }
 
 }  // namespace zcube::detail

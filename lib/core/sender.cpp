@@ -13,6 +13,8 @@ constexpr Duration kDrainTime = 500ms;
 constexpr uint64_t kNoticeBacklog = 128 << 10;
 // A peer could hold chunks back and fence them without end. Past this a fence gets no answer, and its deadline ends it.
 constexpr size_t kMostDraining = 65'536;
+// Each answer is one more sample of the peer's clock, and a quick one clears a transfer that came just after a fence.
+constexpr uint8_t kMostDoubts = 16;
 
 }  // namespace
 
@@ -29,7 +31,8 @@ void Sender::submit(Transfer& transfer, bool may_seat) {
     } else {
       unseated_.emplace(transfer.id, &transfer);
     }
-    if (regions_.bind(transfer) != nullptr) unbound_.emplace(transfer.id, &transfer);
+    if (regions_.bind(transfer).kind != RemoteRegions::Binding::kBound) unbound_.emplace(transfer.id, &transfer);
+    if (transfer.has(ZCUBE_DEFER_FLUSH) && !std::exchange(defers_flush_, true)) stream_.append(DefersFlush{});
   } else if (!transfer.notifies()) {
     // With nothing else to wait for, it still takes a round trip, so that it shows the peer to be alive.
     unbound_.emplace(transfer.id, &transfer);
@@ -69,23 +72,21 @@ void Sender::stop(Transfer& transfer, const Outcome& why) {
   sprayer_.stop(transfer);
   unseated_.erase(transfer.id);
   unbound_.erase(transfer.id);
-  // A request whose last transfer had a bad address must still be ended at the target. Otherwise nothing is said.
+  // A request whose last transfer had a bad address still sends its own notice. Others get an Abort.
   if (why.status != ZCUBE_ERR_REMOTE_ACCESS) transfer.flags &= ~ZCUBE_LAST;
   if (!transfer.has(ZCUBE_LAST)) unannounced_.erase(transfer.id);
   advance(transfer);
 }
 
 void Sender::cancel(Transfer& transfer, const Outcome& why) {
+  if (transfer.stage == Stage::kAnnounced && !transfer.notifies()) return unconfirmed(transfer, why);
   if (!std::exchange(transfer.winding_down, true)) context_.set_deadline(transfer, context_.now + kDrainTime);
   stop(transfer, why);
 }
 
 void Sender::deadline_reached(Transfer& transfer) {
   if (transfer.stage == Stage::kAnnounced) {
-    transfer.outcome = {
-        ZCUBE_ERR_UNCONFIRMED,
-        absl::StrCat(link_.label, " did not confirm the notification or message in time; it arrives once or never")};
-    end(transfer);
+    unconfirmed(transfer, {ZCUBE_ERR_TIMEOUT, absl::StrCat(link_.label, " did not answer in time")});
   } else if (!transfer.winding_down) {
     cancel(transfer, timed_out(transfer));
   } else if (transfer.posted > 0) {
@@ -115,7 +116,13 @@ void Sender::advance(Transfer& transfer) {
     transfer.stage = Stage::kMoving;
   }
   if (transfer.stage != Stage::kMoving || (!failed && transfer.confirmed < transfer.bytes) || !quiet(transfer)) return;
-  if (!transfer.notifies()) return end(transfer);
+  if (transfer.op == Op::kRead && !failed && transfer.bytes > 0 && !transfer.local_host_memory) {
+    // The completion came through host memory, and may have passed the data.
+    context_.unflushed = true;
+    transfer.outcome = context_.make_visible();
+    if (!transfer.outcome.ok()) return advance(transfer);
+  }
+  if (!transfer.notifies() && !transfer.needs_flush) return end(transfer);
   if (transfer.earlier > 0) return;
   transfer.stage = Stage::kPlaced;
   unannounced_.emplace(transfer.id, &transfer);
@@ -124,13 +131,27 @@ void Sender::advance(Transfer& transfer) {
 void Sender::announce(Transfer& transfer) {
   transfer.stage = Stage::kAnnounced;
   transfer.tally.add(transfer.confirmed, transfer.outcome.status);
-  stream_.append(Notice{.id = transfer.id,
-                        .is_message = transfer.kind == Transfer::Kind::kMessage,
-                        .last = transfer.has(ZCUBE_LAST),
-                        .status = transfer.tally.status,
-                        .tag = transfer.tag,
-                        .bytes = transfer.tally.bytes,
-                        .data = transfer.note});
+  Notice::Kind kind = transfer.notifies() ? Notice::kNotification : Notice::kFlush;
+  if (transfer.kind == Transfer::Kind::kMessage) kind = Notice::kMessage;
+  if (transfer.has(ZCUBE_LAST)) {
+    kind = Notice::kLast;
+    context_.requests.announced(transfer);
+  }
+  stream_.append(Notice{transfer.id, kind, transfer.tally.status, transfer.tag, transfer.tally.bytes, transfer.note});
+  if (transfer.outcome.ok() && transfer.tally.status != ZCUBE_OK) {
+    transfer.outcome = {transfer.tally.status,
+                        "an earlier part of this tag failed, was refused or cancelled, or is too old to be on record"};
+  }
+}
+
+void Sender::unconfirmed(Transfer& transfer, const Outcome& why) {
+  if (transfer.outcome.ok() && transfer.notifies()) {
+    transfer.outcome = {ZCUBE_ERR_UNCONFIRMED,
+                        why.message + ", so the notification or message is unconfirmed: it arrives once or never"};
+  } else if (transfer.outcome.ok()) {
+    transfer.outcome = {why.status, why.message + ", so its kernels may not see the data"};
+  }
+  end(transfer);
 }
 
 void Sender::end(Transfer& transfer) {
@@ -147,17 +168,22 @@ void Sender::end(Transfer& transfer) {
   context_.finish(transfer);
 }
 
-void Sender::fail_all(const Outcome& why, bool peer_is_dead) {
+void Sender::fail_announced(const Outcome& why) {
+  for (Transfer* transfer : select([](const Transfer& some) { return some.stage == Stage::kAnnounced; })) {
+    unconfirmed(*transfer, why);
+  }
+}
+
+void Sender::fail_all(const Outcome& why, bool closed_at_peer) {
+  closed_at_peer_ = closed_at_peer;
+  fail_announced(why);
   while (!pending_.empty()) {
     Transfer& transfer = *pending_.begin()->second;
-    if (transfer.outcome.ok() && transfer.stage == Stage::kAnnounced) {
-      transfer.outcome = {ZCUBE_ERR_UNCONFIRMED, why.message + ", before the notification or message was confirmed"};
-    } else if (transfer.outcome.ok()) {
-      transfer.outcome = why;
-    }
+    if (transfer.outcome.ok()) transfer.outcome = why;
     end(transfer);
   }
-  for (const auto& [tag, use] : tags_) context_.requests.let_go(tag, peer_is_dead && use.issued_here);
+  // Even a peer that seems dead may hold its tags still.
+  for (const auto& [tag, use] : tags_) context_.requests.let_go(tag, false);
 }
 
 void Sender::chunk_done(Lane& lane, Verdict verdict) {
@@ -195,21 +221,32 @@ void Sender::stream_acknowledged() {
   }
 }
 
-void Sender::on(const RegionsTold& /*told*/) {
+void Sender::on(const RegionsTold& told) {
+  using Binding = RemoteRegions::Binding;
+  regions_.told(told, context_.now);
   for (const uint64_t id : std::exchange(asked_for_, {})) {
     const auto entry = unbound_.find(id);
     if (entry == unbound_.end()) continue;
     Transfer& transfer = *entry->second;
-    unbound_.erase(entry);
-    if (const zcube_segment* bad = regions_.bind(transfer)) {
-      stop(transfer, {ZCUBE_ERR_REMOTE_ACCESS,
-                      absl::StrCat("the remote range of ", bad->length, " bytes at 0x", absl::Hex(bad->remote),
-                                   " is in no region that ", link_.label, " has registered with the right ",
-                                   transfer.op == Op::kWrite ? "ZCUBE_REMOTE_WRITE" : "ZCUBE_REMOTE_READ")});
-    } else {
+    const Binding binding = regions_.bind(transfer);
+    if (binding.kind == Binding::kBound) {
+      unbound_.erase(entry);
       advance(transfer);
+    } else if (binding.kind == Binding::kUncovered || ++transfer.doubts == kMostDoubts) {
+      refuse(transfer, binding);
     }
   }
+}
+
+void Sender::refuse(Transfer& transfer, const RemoteRegions::Binding& binding) {
+  if (binding.kind == RemoteRegions::Binding::kFenced) return stop(transfer, fenced());
+  const zcube_segment* bad = binding.segment;
+  stop(transfer,
+       {ZCUBE_ERR_REMOTE_ACCESS,
+        bad == nullptr ? absl::StrCat(link_.label, " deregistered the remote memory after the transfer was submitted")
+                       : absl::StrCat("the remote range of ", bad->length, " bytes at 0x", absl::Hex(bad->remote),
+                                      " is in no region that ", link_.label, " has registered with the right ",
+                                      transfer.op == Op::kWrite ? "ZCUBE_REMOTE_WRITE" : "ZCUBE_REMOTE_READ")});
 }
 
 void Sender::on(const Admission& admission) {
@@ -256,8 +293,9 @@ void Sender::on(const Receipt& receipt) {
         ZCUBE_ERR_LIMIT,
         absl::StrCat(link_.label,
                      " refused the notification or message because its event queue is full: it must call zcube_poll")};
-  } else if (transfer.outcome.ok() && transfer.tally.status != ZCUBE_OK) {
-    transfer.outcome = {transfer.tally.status, "an earlier transfer with this tag failed, and the peer was told so"};
+  } else if (transfer.outcome.ok() && !receipt.visible) {
+    transfer.outcome = {ZCUBE_ERR_SYSTEM,
+                        absl::StrCat(link_.label, " could not flush its GPU, so its kernels may not see the data")};
   }
   end(transfer);
 }

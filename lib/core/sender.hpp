@@ -32,7 +32,10 @@ class Sender {
   // Takes the transfer as far as it can go now.
   void advance(Transfer& transfer);
   // For the session's end, once every lane has been through `lane_closed`.
-  void fail_all(const Outcome& why, bool peer_is_dead);
+  // `closed_at_peer`: the peer's ends of the lanes are gone too.
+  void fail_all(const Outcome& why, bool closed_at_peer);
+  // No receipt will come.
+  void fail_announced(const Outcome& why);
 
   void chunk_done(Lane& lane, Verdict verdict);
   void lane_closed(const Lane& lane);
@@ -70,14 +73,17 @@ class Sender {
     return found;
   }
   static bool pending(const Transfer& transfer) { return transfer.stage != Transfer::Stage::kEnded; }
-  bool quiet(const Transfer& transfer) const { return transfer.quiet_at <= stream_.acknowledged(); }
+  bool quiet(const Transfer& transfer) const { return closed_at_peer_ || transfer.quiet_at <= stream_.acknowledged(); }
 
   void join_tag(Transfer& transfer);
   void drop_if_spent(zcube_tag tag);
   void retire_tag(zcube_tag tag);
   void stop(Transfer& transfer, const Outcome& why);
 
+  void refuse(Transfer& transfer, const RemoteRegions::Binding& binding);
   void announce(Transfer& transfer);
+  // For an announced transfer that gets no receipt.
+  void unconfirmed(Transfer& transfer, const Outcome& why);
   void end(Transfer& transfer);
   Outcome timed_out(const Transfer& transfer) const;
   Outcome fenced() const;
@@ -100,6 +106,8 @@ class Sender {
   std::vector<Drain> drains_;
   size_t draining_ = 0;          // their transfers, in all
   uint64_t fenced_through_ = 0;  // the peer has fenced every transfer up to this id
+  bool defers_flush_ = false;
+  bool closed_at_peer_ = false;
 };
 
 }  // namespace zcube::detail

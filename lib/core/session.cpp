@@ -37,7 +37,7 @@ Session::Session(Context& context, LaneIndex& index, Target& target, Link link, 
       sender_(context, link_, stream_, lanes_, keeper_, sprayer_),
       heard_at_(context.now),
       redial_at_(context.now + kLongestRedialPause) {
-  target_.join(link_.id, *this);
+  target_.join(link_.id, link_.incarnation, *this);
 }
 
 void Session::submit(Transfer& transfer, bool at_once) {
@@ -168,24 +168,44 @@ void Session::on(const PortList& ports) {
   keeper_.ports_changed();
 }
 
-void Session::on(const Notice& notice) {
-  if (notice.data.size() > ZCUBE_MAX_MESSAGE || notice.status > 0 || notice.status < ZCUBE_ERR_CLOSED) {
-    return violation("a malformed notice");
-  }
-  if (leaving()) return;
-  Event event{.header = {.type = notice.is_message ? ZCUBE_EVENT_MESSAGE : ZCUBE_EVENT_NOTIFICATION,
-                         .status = static_cast<zcube_status>(notice.status),
-                         .peer = link_.name,
-                         .tag = notice.tag,
-                         .bytes = notice.bytes,
-                         .flags = notice.last ? ZCUBE_LAST : 0},
-              .data = std::string(notice.data),
-              .error = notice.status == ZCUBE_OK ? "" : "one of the sender's transfers with this tag failed"};
-  tell(Receipt{notice.id, context_.host.deliver(std::move(event))});
+void Session::on(const Drained& record) {
+  context_.unflushed = context_.unflushed || peer_defers_flush_;
+  target_.drained(link_.id, record.fence);
 }
 
+void Session::on(const Notice& notice) {
+  const bool is_abort = notice.kind == Notice::kAbort, is_message = notice.kind == Notice::kMessage;
+  if (notice.kind > Notice::kAbort || notice.data.size() > ZCUBE_MAX_MESSAGE || notice.status > (is_abort ? -1 : 0) ||
+      notice.status < ZCUBE_ERR_CLOSED) {
+    return violation("a malformed notice");
+  }
+  if (leaving() || (is_abort && !target_.holds(notice.tag))) return;
+  Outcome outcome{static_cast<zcube_status>(notice.status)};
+  if (!outcome.ok()) outcome.message = "the sender gave this tag up, or one of its transfers with it failed";
+  // A message says nothing of data. A write's success has its own flush.
+  if (outcome.ok() && !is_message) {
+    context_.unflushed = context_.unflushed || peer_defers_flush_;
+    outcome = context_.make_visible();
+  }
+  const bool queued =
+      notice.kind == Notice::kFlush ||
+      context_.host.deliver({.header = {.type = is_message ? ZCUBE_EVENT_MESSAGE : ZCUBE_EVENT_NOTIFICATION,
+                                        .status = outcome.status,
+                                        .peer = link_.name,
+                                        .tag = notice.tag,
+                                        .bytes = notice.bytes,
+                                        .flags = is_abort || notice.kind == Notice::kLast ? ZCUBE_LAST : 0},
+                             .data = std::string(notice.data),
+                             .error = outcome.message});
+  if (!is_abort) tell(Receipt{notice.id, queued, outcome.status == notice.status});
+}
+
+// The peer keeps its lanes until this end has drained, so that our writes can still end quiet.
 void Session::on(const Goodbye& /*record*/) {
-  ending_ = Ending{{ZCUBE_ERR_PEER_LOST, absl::StrCat(link_.label, " has closed or disconnected")}};
+  heard_goodbye_ = true;
+  const Outcome why{ZCUBE_ERR_PEER_LOST, absl::StrCat(link_.label, " has closed or disconnected")};
+  sender_.fail_announced(why);
+  leave(why);
 }
 
 void Session::on(RegionInfo& info) {
@@ -218,7 +238,7 @@ void Session::leave(const Outcome& why) {
 void Session::end(const Ending& ending) {
   lanes_.close_if(CloseReason::kRetired, [](const Lane&) { return true; });
   settle_closed_lanes();
-  sender_.fail_all(ending.outcome, ending.peer_is_dead);
+  sender_.fail_all(ending.outcome, ending.closed_at_peer);
   target_.leave(link_.id);
 }
 
@@ -330,9 +350,10 @@ void Session::watch_peer(Wakeup& wakeup) {
 }
 
 void Session::continue_leaving(Wakeup& wakeup) {
-  if (sender_.idle() && !std::exchange(said_goodbye_, true)) tell(Goodbye{});
-  const bool all_said = said_goodbye_ && stream_.backlog() == 0;
-  if (all_said || control_lane_ == nullptr || wakeup.due(leave_by_, context_.now)) ending_ = {leave_reason_};
+  if (!heard_goodbye_ && sender_.idle() && !std::exchange(said_goodbye_, true)) tell(Goodbye{});
+  // Whoever says goodbye waits for the other end to close the lanes.
+  const bool over = heard_goodbye_ ? sender_.idle() : control_lane_ == nullptr;
+  if (over || wakeup.due(leave_by_, context_.now)) ending_ = {leave_reason_};
 }
 
 std::vector<zcube_path> Session::describe_paths() const {

@@ -12,7 +12,7 @@ class Session final : public Guest {
   // Why a session ended.
   struct Ending {
     Outcome outcome;
-    bool peer_is_dead = false;
+    bool closed_at_peer = false;  // it has died, or has ended the session itself
   };
 
   Session(Context& context, LaneIndex& index, Target& target, Link link, const PortList& remote_ports);
@@ -35,6 +35,7 @@ class Session final : public Guest {
   Time service();
   const std::optional<Ending>& ending() const { return ending_; }
   bool leaving() const { return leave_by_ != kNever; }
+  const Outcome& leave_reason() const { return leave_reason_; }
   // The addresses at which the peer should be asked for an introduction now, if any.
   std::vector<HostPort> take_redials() { return std::exchange(redials_, {}); }
 
@@ -60,7 +61,8 @@ class Session final : public Guest {
   void on(const PortList& ports);
   void on(const AskRegions& /*record*/) { target_.tell_regions(link_.id); }
   void on(const AskAdmission& record) { tell(Admission{record.tag, target_.admit(link_.id, record.tag)}); }
-  void on(const Drained& record) { target_.drained(link_.id, record.fence); }
+  void on(const Drained& record);
+  void on(const DefersFlush& /*record*/) { peer_defers_flush_ = true; }
   void on(const Notice& notice);
   void on(const Goodbye& record);
   void on(RegionInfo& info);
@@ -92,6 +94,7 @@ class Session final : public Guest {
   uint64_t ports_told_ = 0;
   bool wants_lanes_ = false;
   bool had_lanes_ = false;
+  bool peer_defers_flush_ = false;
   bool lane_refused_ = false;  // since the peer was last heard
 
   Time heard_at_;
@@ -103,6 +106,7 @@ class Session final : public Guest {
   Time leave_by_ = kNever;
   Outcome leave_reason_;
   bool said_goodbye_ = false;
+  bool heard_goodbye_ = false;
   std::optional<Ending> ending_;
 };
 

@@ -138,7 +138,8 @@ uint64_t Sprayer::window(unsigned path) const {
 }
 
 bool Sprayer::has_slots(const Lane& lane) const {
-  return lane.spans + context_.options.limits.chunk_spans <= context_.options.limits.lane_spans;
+  const WireLimits& limits = context_.options.limits;
+  return lane.spans + limits.chunk_spans + limits.flush_spans <= limits.lane_spans;
 }
 
 Lane* Sprayer::least_loaded_lane() const {
@@ -197,7 +198,10 @@ void Sprayer::pump() {
 
 void Sprayer::post(Lane& lane, Transfer& transfer, Cursor& cursor, uint64_t most_bytes) {
   Chunk chunk{.transfer = &transfer, .start = cursor, .posted_at = context_.now};
-  chunk.spans = cut_spans(transfer, cursor, most_bytes, lane.name.owner_port, lane.name.target_port, context_.spans);
+  FlushWord flush;
+  const size_t spans =
+      cut_spans(transfer, cursor, most_bytes, lane.name.owner_port, lane.name.target_port, context_.spans, flush);
+  chunk.spans = spans + context_.options.limits.flush_spans;
   chunk.bytes = cursor.offset - chunk.start.offset;
 
   PathMeter& meter = lanes_.paths[lane.path].meter;
@@ -213,8 +217,8 @@ void Sprayer::post(Lane& lane, Transfer& transfer, Cursor& cursor, uint64_t most
     context_.log(ZCUBE_LOG_TRACE, "chunk transfer=", transfer.id, " offset=", chunk.start.offset,
                  " bytes=", chunk.bytes, " lane=", lanes_.describe(lane));
   }
-  context_.host.post(lane.id, {transfer.op, transfer.tag, std::span(context_.spans).first(chunk.spans),
-                               is_packed(transfer), transfer.host_memory});
+  context_.host.post(lane.id, {transfer.op, transfer.tag, std::span(context_.spans).first(spans), is_packed(transfer),
+                               transfer.host_memory, flush});
 }
 
 void Sprayer::left_path(unsigned path) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/limits.hpp"
+
 namespace zcube::detail {
 
 Target::PortKey Target::port_key(const Region& region, size_t entry) {
@@ -14,6 +16,23 @@ void Target::add_region(std::shared_ptr<const Region> region) {
   regions_[region->id].region = std::move(region);
 }
 
+void Target::fence_later_sessions(uint64_t incarnation, Time time) {
+  auto& [newer, older] = peer_fences_;
+  if (newer.size() >= kMaxPeers) {
+    for (const auto& [dropped, stamp] : older) dropped_peer_fence_ = std::max(dropped_peer_fence_, stamp);
+    older = std::exchange(newer, {});
+  }
+  newer[incarnation] = std::max(newer[incarnation], stamp_of(time));
+}
+
+void Target::join(SessionId session, uint64_t incarnation, Guest& guest) {
+  Visitor& visitor = guests_[session] = {.guest = &guest, .fenced_at = dropped_peer_fence_};
+  for (const auto& table : peer_fences_) {
+    const auto entry = table.find(incarnation);
+    if (entry != table.end()) visitor.fenced_at = std::max(visitor.fenced_at, entry->second);
+  }
+}
+
 void Target::tell_regions(SessionId session) {
   Visitor& visitor = guests_.at(session);
   for (auto entry = regions_.upper_bound(visitor.told_through); entry != regions_.end(); ++entry) {
@@ -21,15 +40,20 @@ void Target::tell_regions(SessionId session) {
     visitor.told_through = region.id;
     if (entry->second.fencing || (region.rights & kRemoteRights) == 0) continue;
     visitor.guest->tell(RegionInfo{region.id, region.base, region.length, region.rights & kToldRights,
-                                   region.keys.piece_bytes, region.keys.remote});
+                                   region.keys.piece_bytes, region.keys.remote, region.keys.flush_address,
+                                   region.keys.flush_keys, region.reused_at});
   }
-  visitor.guest->tell(RegionsTold{});
+  visitor.guest->tell(RegionsTold{stamp_of(context_.now), visitor.fenced_at});
+}
+
+bool Target::holds(zcube_tag tag) const {
+  const auto entry = tags_.find(tag);
+  return entry != tags_.end() && !entry->second.fencing;
 }
 
 bool Target::admit(SessionId session, zcube_tag tag) {
-  const auto entry = tags_.find(tag);
-  if (entry == tags_.end() || entry->second.fencing) return false;
-  auto& admitted = entry->second.admitted;
+  if (!holds(tag)) return false;
+  auto& admitted = tags_.at(tag).admitted;
   const auto stale = [&](SessionId other) { return other == session || !guests_.contains(other); };
   admitted.erase(std::remove_if(admitted.begin(), admitted.end(), stale), admitted.end());
   admitted.push_back(session);
@@ -45,6 +69,8 @@ std::vector<SessionId> Target::withdraw(Fence::Scope scope, uint64_t subject) {
     entry->second.fencing = true;
     return {entry->second.admitted.begin(), entry->second.admitted.end()};
   }
+  // A deregistering that failed after its fence is tried again.
+  if (!regions_.contains(subject)) return {};
   LiveRegion& live = regions_.at(subject);
   live.fencing = true;
   std::vector<SessionId> told;
@@ -69,12 +95,15 @@ void Target::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
       guest.cut_off();
     }
   }
-  context_.set_deadline(handle, context_.now + handle.timeout);
-  if (fences_.emplace(handle.id, std::move(open)).first->second.awaited.empty()) finish(handle.id);
+  // A peer with no session will go by the clock. The pause keeps what it submits after the fence clear of doubt.
+  const bool pauses = scope == Fence::kPeer && subject == 0;
+  const Duration margin = context_.options.limits.clock_margin;
+  context_.set_deadline(handle, context_.now + (pauses ? std::min(margin, handle.timeout) : handle.timeout));
+  if (fences_.emplace(handle.id, std::move(open)).first->second.awaited.empty() && !pauses) finish(handle.id);
 }
 
 void Target::deadline_reached(const Transfer& handle) {
-  ++context_.counters.fences_forced;
+  if (!fences_.at(handle.id).awaited.empty()) ++context_.counters.fences_forced;
   for (const SessionId session : fences_.at(handle.id).awaited) {
     guests_.at(session).guest->cut_off();
     touched_.push_back(session);
@@ -99,13 +128,14 @@ void Target::finish(uint64_t fence) {
   const OpenFence open = std::move(fences_.extract(fence).mapped());
   if (open.request.scope == Fence::kTag) {
     tags_.erase(open.request.subject);
-  } else if (open.request.scope == Fence::kRegion) {
+  } else if (open.request.scope == Fence::kRegion && regions_.contains(open.request.subject)) {
     const auto entry = regions_.find(open.request.subject);
     const Region& region = *entry->second.region;
     for (size_t i = 0; i < region.keys.remote.size(); ++i) regions_by_key_.erase(port_key(region, i));
     regions_.erase(entry);
   }
   ++epoch_;
+  open.handle->outcome = context_.make_visible();
   context_.finish(*open.handle);
 }
 

@@ -28,15 +28,18 @@ class Target final : public Placer {
   // Ids must ascend.
   void add_region(std::shared_ptr<const Region> region);
   void add_tag(zcube_tag tag) { tags_.try_emplace(tag); }
-  // `subject` is a tag, a region or a session. `handle` is finished when the fence ends, `handle.timeout` at the
-  // latest.
+  // `subject` is a tag, a region or a session, 0 for none. `handle` is finished when the fence ends, `handle.timeout`
+  // at the latest.
   void fence(Fence::Scope scope, uint64_t subject, Transfer& handle);
+  // The incarnation's later sessions get no use of regions for what it has submitted by `time`.
+  void fence_later_sessions(uint64_t incarnation, Time time);
   void deadline_reached(const Transfer& handle);
 
-  void join(SessionId session, Guest& guest) { guests_[session].guest = &guest; }
+  void join(SessionId session, uint64_t incarnation, Guest& guest);
   // The session's lanes are closed for good.
   void leave(SessionId session);
   void tell_regions(SessionId session);
+  bool holds(zcube_tag tag) const;
   bool admit(SessionId session, zcube_tag tag);
   void drained(SessionId session, uint64_t fence);
 
@@ -52,6 +55,7 @@ class Target final : public Placer {
   struct Visitor {
     Guest* guest = nullptr;
     uint64_t told_through = 0;  // the last region that it knows of
+    Stamp fenced_at = 0;
   };
   struct LiveTag {
     absl::InlinedVector<SessionId, 2> admitted;
@@ -80,6 +84,9 @@ class Target final : public Placer {
   absl::flat_hash_map<PortKey, const Region*> regions_by_key_;
   absl::flat_hash_map<zcube_tag, LiveTag> tags_;
   absl::btree_map<uint64_t, OpenFence> fences_;
+  // By incarnation, the newer table first. Too late a time is safe, so what has been dropped counts for everyone.
+  std::array<absl::flat_hash_map<uint64_t, Stamp>, 2> peer_fences_;
+  Stamp dropped_peer_fence_ = 0;
   std::vector<SessionId> touched_;
   uint64_t epoch_ = 0;
 };

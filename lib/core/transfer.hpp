@@ -48,14 +48,16 @@ struct Transfer {
   zcube_peer peer = 0;
   zcube_tag tag = 0;
   Duration timeout{};
+  Time submitted_at{};  // during the caller's call
   std::string note;
   std::vector<zcube_segment> segments;  // none is empty or wraps, and `local_map` covers them all
   uint64_t bytes = 0;
   std::shared_ptr<const RegionMap> local_map;
-  bool host_memory = false;  // all of it; once the core has bound it, at the peer too
+  bool local_host_memory = false;  // all of it
 
   // The result. An error in `outcome` before the end means that the transfer is winding down.
   Outcome outcome;
+  zcube_status cause = ZCUBE_OK;
   bool remote_quiet = true;
   uint64_t confirmed = 0;
 
@@ -67,9 +69,12 @@ struct Transfer {
   bool winding_down = false;  // `deadline` now bounds the drain, not the transfer
   std::shared_ptr<const RegionMap> remote_map;
   RegionIds remote_regions;
-  uint32_t posted = 0;    // chunks on lanes
-  uint64_t quiet_at = 0;  // the control stream's position after the last close of a lane that carried its writes
-  uint32_t earlier = 0;   // for ZCUBE_LAST: earlier transfers with its tag that have not ended
+  bool host_memory = false;  // at both ends
+  uint8_t doubts = 0;        // how often it has seemed older than a fence at the peer
+  bool needs_flush = false;  // only the peer's engine can make its data visible
+  uint32_t posted = 0;       // chunks on lanes
+  uint64_t quiet_at = 0;     // the control stream's position after the last close of a lane that carried its writes
+  uint32_t earlier = 0;      // for ZCUBE_LAST: earlier transfers with its tag that have not ended
   Tally tally;
 
   // The sprayer's.
@@ -89,6 +94,13 @@ struct Transfer {
 
   bool has(uint32_t flag) const { return (flags & flag) != 0; }
   bool notifies() const { return kind == Kind::kMessage || has(ZCUBE_NOTIFY | ZCUBE_LAST); }
+  // Completes the result, so that a caller who looks only at the status still learns of late bytes.
+  void conclude() {
+    cause = outcome.status;
+    if (remote_quiet) return;
+    outcome.status = ZCUBE_ERR_MAY_LAND;
+    outcome.message += "; its bytes may still land, until the peer fences them";
+  }
 };
 
 }  // namespace zcube::detail

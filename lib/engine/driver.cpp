@@ -19,6 +19,15 @@ std::string random_bytes() {
   return bytes;
 }
 
+// For the words of a last report. Its status must go out without them.
+template <class Step>
+void unless_out_of_memory(const Step& step) {
+  try {
+    step();
+  } catch (const std::bad_alloc&) {
+  }
+}
+
 FoundSecret choose_secret(const Settings& settings, const Log& log) {
   for (const std::string& warning : settings.warnings) log.write(ZCUBE_LOG_WARNING, warning);
   if (!settings.authenticates || !settings.secret.empty()) return {settings.secret, settings.secret_source};
@@ -66,32 +75,55 @@ void Driver::run() {
   pthread_setname_np(pthread_self(), "zcube");
   commons_.helm->take();
   const absl::Cleanup for_good = [&] { commons_.helm->lend(nullptr); };
-  Outcome ending{ZCUBE_ERR_CLOSED, "the engine was closed"};
+  std::exception_ptr failure;
   try {
     loop();
-  } catch (const std::exception& error) {
-    ending = {ZCUBE_ERR_SYSTEM, std::string("the engine has stopped: ") + error.what()};
-    commons_.log.write(ZCUBE_LOG_ERROR, ending.message);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
-  // With the lanes gone, all memory here is quiet, and every fence holds.
+  commons_.mailbox->close();
   wire().close_all();
+  // Even a lane that would not close is harmless once the keys are gone.
+  if (failure) commons_.registry.clear();
   network_.switchboard.close();
   core_.reset();
-  std::vector<Mailbox::Request> unread;
-  commons_.mailbox->take(unread, true);
-  for (const auto* list : {&requests_, &unread}) {
-    for (const Mailbox::Request& request : *list) {
-      if (request.ticket != nullptr) live_.insert(request.ticket);
-    }
+
+  Outcome ending{failure ? ZCUBE_ERR_SYSTEM : ZCUBE_ERR_CLOSED};
+  try {
+    if (failure) std::rethrow_exception(failure);
+    ending.message = "the engine was closed";
+  } catch (const std::exception& error) {
+    unless_out_of_memory([&] {
+      ending.message = std::string("the engine has stopped: ") + error.what();
+      commons_.log.write(ZCUBE_LOG_ERROR, ending.message);
+    });
   }
-  requests_.clear();
-  for (Ticket* ticket : absl::flat_hash_set<Ticket*>(live_)) {
-    if (ticket->kind != Transfer::Kind::kFence) ticket->outcome = ending;
-    ticket->remote_quiet = ticket->stage == Transfer::Stage::kDialling;
+  bool fences_hold = false;
+  unless_out_of_memory([&] { fences_hold = !failure && wire().make_visible(true).ok(); });
+  end_tickets(ending, fences_hold);
+  commons_.events.close();
+}
+
+void Driver::end_tickets(const Outcome& why, bool fences_hold) {
+  for (int round = 0; round < 2; ++round) {
+    for (const Mailbox::Request& request : requests_) {
+      if (request.ticket != nullptr) live_.push_back(*request.ticket);
+    }
+    requests_.clear();
+    commons_.mailbox->take(requests_);
+  }
+  while (Ticket* ticket = live_.front()) {
+    const bool is_fence = ticket->kind == Transfer::Kind::kFence;
+    if (!is_fence || !fences_hold) ticket->outcome.status = is_fence ? ZCUBE_ERR_SYSTEM : why.status;
+    ticket->remote_quiet = ticket->op == Op::kRead || ticket->bytes == 0 || ticket->stage < Transfer::Stage::kMoving;
+    unless_out_of_memory([&] { ticket->outcome.message = why.message; });
+    unless_out_of_memory([&] { ticket->conclude(); });
     finish(*ticket);
   }
-  hand_over(Clock::now());
-  commons_.events.close();
+  // A round that throws has still ended a ticket.
+  do {
+    unless_out_of_memory([&] { hand_over(Clock::now()); });
+  } while (finished_.size() != 0);
 }
 
 void Driver::loop() {
@@ -103,6 +135,7 @@ void Driver::loop() {
   for (Time wakeup{}; !core_->closed();) {
     sleep_until(std::min(wakeup, network_.next_refresh()));
     core_->set_time(now_ = Clock::now());
+    flush_.reset();
     // Requests go before events. A peer may learn of a region or a tag as soon as the caller's call returns, so
     // whatever has arrived by now must find it.
     take_requests();
@@ -116,7 +149,7 @@ void Driver::loop() {
     wakeup = core_->service();
     // The caller hears of things only after the peer has been answered, in case it exits at once.
     wire().flush();
-    hand_over(finished_.empty() ? now_ : Clock::now());
+    hand_over(finished_.size() == 0 ? now_ : Clock::now());
   }
 }
 
@@ -155,7 +188,7 @@ void Driver::borrowed(const Step& step) {
 
 bool Driver::submit_inline(Ticket& ticket) {
   if (borrowers_failure_ || !commons_.mailbox->empty()) return false;
-  live_.insert(&ticket);
+  live_.push_back(ticket);
   borrowed([&] {
     core_->set_time(now_ = std::max(now_, ticket.submitted_at));
     submit_urgent(ticket);
@@ -186,58 +219,55 @@ void Driver::poll_inline() {
 void Driver::take_requests() {
   commons_.mailbox->take(requests_);
   for (Mailbox::Request& request : requests_) {
-    if (request.ticket != nullptr) live_.insert(std::exchange(request.ticket, nullptr));
+    if (request.ticket != nullptr) live_.push_back(*std::exchange(request.ticket, nullptr));
     request.action(*core_);
   }
   requests_.clear();
 }
 
-void Driver::finish(Transfer& transfer) {
-  auto* ticket = static_cast<Ticket*>(&transfer);
-  finished_.emplace_back(ticket);
-  live_.erase(ticket);
-  if (ticket->attended) --attended_;
+void Driver::close(LaneId lane) {
+  flush_.reset();
+  wire().close(lane);
 }
 
-// The caller may launch a kernel as soon as it hears of a notice, a fence or a read.
-void Driver::make_visible() {
-  const auto is_read = [](const Ticket::Ref& ticket) {
-    return ticket->kind == Transfer::Kind::kData && ticket->op == Op::kRead;
-  };
-  const auto settles = [&](const Ticket::Ref& ticket) {
-    return is_read(ticket) || ticket->kind == Transfer::Kind::kFence;
-  };
-  if (!commons_.events.hides_notices() && std::ranges::none_of(finished_, settles)) return;
-  const Outcome outcome = wire().make_visible();
-  if (outcome.ok()) return;
-  // A peer's every message would repeat it.
-  if (std::exchange(last_flush_error_, outcome.message) != outcome.message)
+Outcome Driver::make_visible(bool unflushed) {
+  if (flush_ && (flush_->of_nics || !unflushed)) return flush_->outcome;
+  const Outcome& outcome = flush_.emplace(Flush{unflushed, wire().make_visible(unflushed)}).outcome;
+  // A peer's every notice would repeat it.
+  if (!outcome.ok() && std::exchange(last_flush_error_, outcome.message) != outcome.message) {
     commons_.log.write(ZCUBE_LOG_ERROR, outcome.message);
-  commons_.events.fail_hidden_notifications(outcome);
-  for (const Ticket::Ref& ticket : finished_) {
-    if (is_read(ticket) && ticket->outcome.ok()) ticket->outcome = outcome;
+  }
+  return outcome;
+}
+
+void Driver::finish(Transfer& transfer) {
+  auto& ticket = static_cast<Ticket&>(transfer);
+  live_.remove(ticket);
+  finished_.push_back(ticket);
+  if (ticket.attended) --attended_;
+}
+
+void Driver::report(Ticket& ticket) {
+  const bool unseen = ticket.fails_unseen();
+  if (unseen && core_) {
+    core_->report_unseen(ticket.completion());
+  } else if (unseen || (ticket.outcome.ok() ? ticket.report_success : ticket.report_failure)) {
+    commons_.events.add(ticket.completion());
   }
 }
 
 void Driver::hand_over(Time now) {
-  make_visible();
-  for (const Ticket::Ref& ticket : finished_) {
+  while (finished_.size() != 0) {
+    const Ticket::Ref ticket(finished_.front());
+    finished_.remove(*ticket);
+    const absl::Cleanup even_if_the_report_fails = [&] {
+      --commons_.tickets;
+      ticket->publish_end(now);
+      if (!ticket->attended) ticket->segments = std::vector<zcube_segment>();
+    };
     commons_.registry.unbind(*ticket);
-    if (ticket->outcome.ok() ? ticket->report_success : ticket->report_failure) {
-      commons_.events.add({.header = {.type = ZCUBE_EVENT_COMPLETION,
-                                      .status = ticket->outcome.status,
-                                      .peer = ticket->peer,
-                                      .tag = ticket->tag,
-                                      .bytes = ticket->confirmed,
-                                      .user = ticket->user,
-                                      .remote_quiet = ticket->remote_quiet},
-                           .error = ticket->outcome.message});
-    }
-    --commons_.tickets;
-    ticket->publish_end(now);
-    if (!ticket->attended) ticket->segments = std::vector<zcube_segment>();
+    report(*ticket);
   }
-  finished_.clear();
   commons_.events.publish();
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <thread>
 
 #include "core/core.hpp"
@@ -44,8 +42,9 @@ class Driver final : Host, Placer, Helm::Controls {
   void loop();
   void sleep_until(Time wakeup);
   void take_requests();
-  void make_visible();
+  void end_tickets(const Outcome& why, bool fences_hold);
   void hand_over(Time now);
+  void report(Ticket& ticket);
 
   bool submit_inline(Ticket& ticket) override;
   void poll_inline() override;
@@ -54,9 +53,10 @@ class Driver final : Host, Placer, Helm::Controls {
 
   LaneId dial(const LaneRequest& request) override { return wire().dial(request); }
   void accept(LaneId lane) override { wire().accept(lane); }
-  void close(LaneId lane) override { wire().close(lane); }
+  void close(LaneId lane) override;
   void post(LaneId lane, const ChunkRequest& chunk) override { wire().post(lane, chunk); }
   void send(LaneId lane, std::string_view frame) override { wire().send(lane, frame); }
+  Outcome make_visible(bool unflushed) override;
   CallId call(const HostPort& endpoint) override { return network_.switchboard.call(endpoint); }
   void say(CallId id, std::string_view message) override { network_.switchboard.say(id, message); }
   void hang_up(CallId id) override { network_.switchboard.hang_up(id); }
@@ -74,9 +74,15 @@ class Driver final : Host, Placer, Helm::Controls {
   Network network_;
   std::optional<Core> core_;
   std::vector<Mailbox::Request> requests_;
-  absl::flat_hash_set<Ticket*> live_;
-  std::vector<Ticket::Ref> finished_;
+  TicketList live_;  // these two hold a reference to each
+  TicketList finished_;
   Time now_{};
+  // One flush serves all the events of a turn, since they arrived before it.
+  struct Flush {
+    bool of_nics = false;
+    Outcome outcome;
+  };
+  std::optional<Flush> flush_;
   std::string last_flush_error_;
 
   // While all live tickets are attended, the thread stands by: our own chunks' completions do not wake it, and it

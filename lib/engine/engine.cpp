@@ -1,5 +1,7 @@
 #include "engine/engine.hpp"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <future>
 #include <random>
 
@@ -58,11 +60,12 @@ void Engine::hand_to_driver(Ticket& ticket, std::function<void(Core&)> action, b
   ticket.mailbox = commons_.mailbox;
   Ticket::Ref drivers = ticket.share();
   ++commons_.tickets;
+  absl::Cleanup undo = [&] { --commons_.tickets; };
   if (!(try_inline && commons_.helm->try_submit(ticket)) &&
       !commons_.mailbox->post({std::move(action), drivers.get()})) {
-    --commons_.tickets;
     throw engine_closed();
   }
+  std::move(undo).Cancel();
   std::ignore = drivers.release();
 }
 
@@ -96,8 +99,11 @@ void Engine::deregister(zcube_region region) {
   refuse_inside_logger();
   const std::shared_lock visit(visitors_);
   if (!commons_.mailbox->is_open()) throw engine_closed();
-  const std::unique_ptr<Registration> registration = commons_.registry.withdraw(region);
-  fence(Fence::kRegion, region, {})->wait(kNever);
+  commons_.registry.remove(region, [&] {
+    const Ticket::Ref ticket = fence(Fence::kRegion, region, {}, false);
+    ticket->wait(kNever);
+    return ticket->outcome;
+  });
 }
 
 zcube_peer Engine::connect(const PeerAddress& address) {
@@ -138,7 +144,7 @@ void Engine::submit(Ticket& ticket) {
   try {
     commons_.registry.bind(ticket);
     // Staging device memory may start a thread, which would inherit the caller's signal mask.
-    const bool staged = !ticket.host_memory && !driver_.wire().takes_dmabuf();
+    const bool staged = !ticket.local_host_memory && !driver_.wire().takes_dmabuf();
     if (!is_urgent(ticket) || staged) return hand_to_driver(ticket, [&ticket](Core& core) { core.submit(ticket); });
     // A read may need CUDA at its end, and notices and events have other listeners than the waiter.
     if (poll_time_ != Duration{} && ticket.op == Op::kWrite && !ticket.notifies() && !ticket.report_failure) {
@@ -159,6 +165,15 @@ void Engine::cancel_tag(zcube_peer peer, zcube_tag tag) {
   post([peer, tag](Core& core) { core.cancel_tag(peer, tag); });
 }
 
+void Engine::refuse_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last) noexcept {
+  try {
+    commons_.mailbox->post({[=](Core& core) { core.fail_part(peer, tag, status, last); }});
+  } catch (const std::bad_alloc&) {
+    // Better to stop than to call that request complete.
+    commons_.mailbox->break_down();
+  }
+}
+
 zcube_tag Engine::create_tag() {
   const std::lock_guard lock(tags_mutex_);
   if (live_tags_.size() >= kMaxTags) {
@@ -171,26 +186,29 @@ zcube_tag Engine::create_tag() {
   return tag;
 }
 
-Ticket::Ref Engine::fence_tag(zcube_tag tag, Duration timeout) {
+Ticket::Ref Engine::fence_tag(zcube_tag tag, Duration timeout, bool report_failure) {
   const std::lock_guard lock(tags_mutex_);
   if (tag < first_tag_ || tag >= next_tag_) {
     throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
                 absl::StrCat("this engine never issued the tag ", tag,
                              ": only the target fences a tag; a sender calls zcube_cancel_tag"));
   }
-  Ticket::Ref ticket = fence(Fence::kTag, tag, timeout);
+  Ticket::Ref ticket = fence(Fence::kTag, tag, timeout, report_failure);
   live_tags_.erase(tag);
   return ticket;
 }
 
-Ticket::Ref Engine::fence_peer(zcube_peer peer, Duration timeout) {
+Ticket::Ref Engine::fence_peer(zcube_peer peer, Duration timeout, bool report_failure) {
   check_peer(peer);
-  return fence(Fence::kPeer, peer, timeout);
+  return fence(Fence::kPeer, peer, timeout, report_failure);
 }
 
-Ticket::Ref Engine::fence(Fence::Scope scope, uint64_t subject, Duration timeout) {
+Ticket::Ref Engine::fence(Fence::Scope scope, uint64_t subject, Duration timeout, bool report_failure) {
   Ticket::Ref ticket = Ticket::create();
   ticket->kind = Transfer::Kind::kFence;
+  ticket->report_failure = report_failure;
+  if (scope == Fence::kTag) ticket->tag = subject;
+  if (scope == Fence::kPeer) ticket->peer = subject;
   ticket->timeout = timeout == Duration{} ? fence_timeout_ : timeout;
   hand_to_driver(*ticket, [scope, subject, handle = ticket.get()](Core& core) { core.fence(scope, subject, *handle); });
   return ticket;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <shared_mutex>
 
 #include "engine/driver.hpp"
@@ -25,9 +27,11 @@ class Engine {
   // A `timeout` of zero in the ticket stands for the setting.
   void submit(Ticket& ticket);
   void cancel_tag(zcube_peer peer, zcube_tag tag);
+  // A transfer with the tag was not submitted.
+  void refuse_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last) noexcept;
   zcube_tag create_tag();
-  Ticket::Ref fence_tag(zcube_tag tag, Duration timeout);
-  Ticket::Ref fence_peer(zcube_peer peer, Duration timeout);
+  Ticket::Ref fence_tag(zcube_tag tag, Duration timeout, bool report_failure);
+  Ticket::Ref fence_peer(zcube_peer peer, Duration timeout, bool report_failure);
 
   zcube_status poll(Event& event, size_t capacity, Time deadline);
   int event_fd() const { return commons_.events.fd(); }
@@ -41,7 +45,7 @@ class Engine {
   void hand_to_driver(Ticket& ticket, std::function<void(Core&)> action, bool try_inline = false);
   template <class Question>
   auto ask(const Question& question);
-  Ticket::Ref fence(Fence::Scope scope, uint64_t subject, Duration timeout);
+  Ticket::Ref fence(Fence::Scope scope, uint64_t subject, Duration timeout, bool report_failure);
   void check_peer(zcube_peer peer) const;
 
   const Duration transfer_timeout_;

@@ -1,7 +1,5 @@
 #include "engine/event_queue.hpp"
 
-#include <algorithm>
-
 #include "base/limits.hpp"
 #include "engine/waiting.hpp"
 
@@ -19,28 +17,17 @@ bool EventQueue::is_state(const Event& event) {
 }
 
 bool EventQueue::add(Event event) {
-  if (event.header.type == ZCUBE_EVENT_COMPLETION) {
-    ++completions_;
-  } else if (!is_state(event) && (size_ >= kMaxQueuedEvents || bytes_ + event.data.size() > kMaxQueuedEventBytes)) {
+  const bool is_completion = event.header.type == ZCUBE_EVENT_COMPLETION;
+  const size_t length = event.header.length = event.data.size();
+  if (!is_completion && !is_state(event) && (size_ >= kMaxQueuedEvents || bytes_ + length > kMaxQueuedEventBytes)) {
     return false;
   }
-  ++size_;
-  bytes_ += event.data.size();
-  event.header.length = event.data.size();
+  if (!is_completion) event.header.cause = event.header.status;
   hidden_.push_back(std::move(event));
+  if (is_completion) ++completions_;
+  ++size_;
+  bytes_ += length;
   return true;
-}
-
-bool EventQueue::hides_notices() const {
-  return std::ranges::any_of(hidden_, [](const Event& event) { return !is_state(event); });
-}
-
-void EventQueue::fail_hidden_notifications(const Outcome& outcome) {
-  for (Event& event : hidden_) {
-    if (event.header.type != ZCUBE_EVENT_NOTIFICATION || event.header.status != ZCUBE_OK) continue;
-    event.header.status = outcome.status;
-    event.error = outcome.message;
-  }
 }
 
 void EventQueue::publish() {

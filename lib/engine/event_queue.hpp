@@ -17,9 +17,6 @@ class EventQueue {
  public:
   // From the engine's thread. Events stay hidden until `publish`.
   bool add(Event event);
-  // Whether a hidden event may tell the caller that data has arrived.
-  bool hides_notices() const;
-  void fail_hidden_notifications(const Outcome& outcome);
   void publish();
   void close();
 

@@ -34,6 +34,13 @@ class Mailbox {
   void wake() {
     post({[](Core&) {}});
   }
+  // Stops the engine before it acts on another request, and needs no memory.
+  void break_down() {
+    const std::lock_guard lock(mutex_);
+    broken_ = true;
+    empty_.store(false, std::memory_order_release);
+    if (doorbell_) doorbell_->ring();
+  }
   bool empty() const { return empty_.load(std::memory_order_acquire); }
   bool is_open() {
     const std::lock_guard lock(mutex_);
@@ -47,12 +54,17 @@ class Mailbox {
     const std::lock_guard lock(mutex_);
     return sleeping_ = requests_.empty();
   }
-  void take(std::vector<Request>& empty, bool and_close = false) {
+  void take(std::vector<Request>& empty) {
     const std::lock_guard lock(mutex_);
+    if (broken_ && doorbell_) throw std::bad_alloc();
     sleeping_ = false;
     requests_.swap(empty);
     empty_.store(true, std::memory_order_release);
-    if (and_close) doorbell_.reset();
+  }
+  // What has been posted can still be taken.
+  void close() {
+    const std::lock_guard lock(mutex_);
+    doorbell_.reset();
   }
 
  private:
@@ -60,6 +72,7 @@ class Mailbox {
   std::vector<Request> requests_;
   std::atomic<bool> empty_{true};
   bool sleeping_ = false;
+  bool broken_ = false;
   std::optional<Doorbell> doorbell_{std::in_place};
 };
 

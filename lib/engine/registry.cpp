@@ -1,39 +1,15 @@
 #include "engine/registry.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
-#include <cerrno>
+#include <thread>
 
 #include "base/limits.hpp"
 #include "core/core.hpp"
+#include "engine/host_memory.hpp"
 
 namespace zcube::detail {
-namespace {
-
-std::string describe_range(uint64_t address, uint64_t length) {
-  return absl::StrCat(length, " bytes at 0x", absl::Hex(address));
-}
-
-// Throws for memory that is not mapped. Faults the pages in, as pinning would, so that no transfer has to.
-bool is_writable(uint64_t address, size_t length, bool may_write) {
-  const uint64_t offset = address % getpagesize();
-  void* start = reinterpret_cast<void*>(address - offset);
-  if (msync(start, length + offset, MS_ASYNC) == 0) {
-    // Kernels before 5.14 cannot tell us more.
-    if (madvise(start, 0, MADV_POPULATE_WRITE) != 0) return may_write;
-    if (may_write) {
-      if (madvise(start, length + offset, MADV_POPULATE_WRITE) == 0) return true;
-      if (errno == ENOMEM) throw_system_error("back " + describe_range(address, length) + " with memory");
-    }
-    if (madvise(start, length + offset, MADV_POPULATE_READ) == 0) return false;
-  }
-  throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
-              "cannot register " + describe_range(address, length) + ": not all of it is mapped and readable");
-}
-
-}  // namespace
 
 Error engine_closed() { return {ZCUBE_ERR_CLOSED, "the engine has been shut down"}; }
 
@@ -42,15 +18,15 @@ zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory) {
   const size_t length = memory.length;
   memory.device = DeviceMemory::at(base, length);
   if (!memory.device && !(memory.dmabuf && wire.takes_dmabuf())) {
-    memory.writable = is_writable(base, length, memory.writable);
+    memory.writable = populate(base, length, memory.writable);
   }
   if (!memory.writable && (memory.rights & ZCUBE_REMOTE_WRITE) != 0) {
     throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
                 "cannot give the right to write to " + describe_range(base, length) + ", which are mapped read-only");
   }
-  std::unique_ptr<Registration> registration = wire.register_memory(memory);
+  const std::shared_ptr<Registration> registration = wire.register_memory(memory);
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (entries_.size() >= kMaxRegions) {
     throw Error(ZCUBE_ERR_LIMIT,
                 absl::StrCat("an engine holds ", kMaxRegions, " regions at most: register larger ranges"));
@@ -59,30 +35,59 @@ zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory) {
     throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("an engine's regions have ", kMaxKeys, " keys at most: deregister some"));
   }
   const uint32_t rights = memory.rights | kLocalRead | (memory.writable ? kLocalWrite : 0) |
-                          (memory.device || memory.dmabuf ? 0 : kHostMemory);
-  const auto region = std::make_shared<const Region>(Region{++last_id_, base, length, rights, registration->keys});
-  // Under the lock, so that the core gets the ids in order.
+                          (memory.device || memory.dmabuf ? 0 : kHostMemory) |
+                          (registration->needs_flush ? kNeedsFlush : 0);
+  const Time reused_at = (rights & kRemoteRights) != 0 ? history_.last_use(base, length) : Time{};
+  const auto region =
+      std::make_shared<const Region>(Region{++last_id_, base, length, rights, registration->keys, stamp_of(reused_at)});
+  entries_[region->id] = {region, registration};
+  absl::Cleanup undo = [&] { entries_.erase(region->id); };
+  // Last, since peers can then learn of it. Under the lock, so that the core gets the ids in order.
   if (!mailbox.post({[region](Core& core) { core.add_region(region); }})) throw engine_closed();
+  std::move(undo).Cancel();
   keys_ += region->keys.remote.size();
-  entries_[region->id] = {region, std::move(registration)};
   maps_ = {};
+  lock.unlock();
+  // So that no transfer submitted after this call can seem older than the deregistering.
+  std::this_thread::sleep_until(reused_at + wire.limits().clock_margin);
   return region->id;
 }
 
-std::unique_ptr<Registration> Registry::withdraw(zcube_region region) {
+std::shared_ptr<Registration> Registry::withdraw(zcube_region region) {
   const std::lock_guard lock(mutex_);
   if (cleared_) throw engine_closed();
-  const auto entry = entries_.find(region);
-  if (entry == entries_.end()) {
+  const auto found = entries_.find(region);
+  if (found == entries_.end() || found->second.leaving) {
     throw Error(ZCUBE_ERR_INVALID_ARGUMENT, absl::StrCat("region ", region, " is not registered with this engine"));
   }
-  if (entry->second.users != 0) {
-    throw Error(ZCUBE_ERR_BUSY, absl::StrCat("the region is in use by ", entry->second.users,
+  Entry& entry = found->second;
+  if (entry.users != 0) {
+    throw Error(ZCUBE_ERR_BUSY, absl::StrCat("the region is in use by ", entry.users,
                                              " local transfer(s): wait for them or cancel them first"));
   }
   maps_ = {};
-  keys_ -= entry->second.region->keys.remote.size();
-  return std::move(entries_.extract(entry).mapped().registration);
+  entry.withdrawn = entry.leaving = true;
+  return entry.registration;
+}
+
+void Registry::remove(zcube_region region, const std::function<Outcome()>& fence) {
+  const std::shared_ptr<Registration> registration = withdraw(region);
+  bool removed = false;
+  const absl::Cleanup settle = [&] {
+    const std::lock_guard lock(mutex_);
+    const auto entry = entries_.find(region);
+    if (entry == entries_.end()) return;
+    const Region& gone = *entry->second.region;
+    if ((gone.rights & kRemoteRights) != 0) history_.record(gone.base, gone.length, Clock::now());
+    entry->second.leaving = false;
+    if (!removed) return;
+    keys_ -= gone.keys.remote.size();
+    entries_.erase(entry);
+  };
+  const Outcome fenced = fence();
+  registration->release();
+  if (!fenced.ok()) throw Error(fenced.status, fenced.message);
+  removed = true;
 }
 
 void Registry::clear() {
@@ -98,7 +103,9 @@ std::shared_ptr<const RegionMap> Registry::map_for(Op op) {
   if (!map) {
     std::vector<std::shared_ptr<const Region>> all;
     all.reserve(entries_.size());
-    for (const auto& [id, entry] : entries_) all.push_back(entry.region);
+    for (const auto& [id, entry] : entries_) {
+      if (!entry.withdrawn) all.push_back(entry.region);
+    }
     map = std::make_shared<const RegionMap>(std::move(all), op == Op::kWrite ? kLocalRead : kLocalWrite);
   }
   return map;
@@ -110,15 +117,22 @@ void Registry::bind(Ticket& ticket) {
     Coverage coverage(*ticket.local_map);
     for (const zcube_segment& segment : ticket.segments) {
       if (coverage.covers(segment.local, segment.length)) continue;
-      throw Error(ZCUBE_ERR_NOT_REGISTERED, "the local range of " + describe_range(segment.local, segment.length) +
-                                                " is not all in " + (ticket.op == Op::kRead ? "writable " : "") +
-                                                "registered memory: call zcube_register first");
+      throw Error(
+          ZCUBE_ERR_NOT_REGISTERED,
+          absl::StrCat("the local range of ", describe_range(segment.local, segment.length), " is not all in ",
+                       ticket.op == Op::kRead
+                           ? "writable registered memory: call zcube_register first, for memory that is not read-only"
+                           : "registered memory: call zcube_register first"));
     }
-    ticket.host_memory = coverage.all_host_memory();
+    ticket.local_host_memory = coverage.all_host_memory();
     RegionIds ids = std::move(coverage).region_ids();
     const std::lock_guard lock(mutex_);
     // If a region went meanwhile, another may cover the same memory.
-    if (!std::ranges::all_of(ids, [&](uint64_t id) { return entries_.contains(id); })) continue;
+    const auto usable = [&](uint64_t id) {
+      const auto entry = entries_.find(id);
+      return entry != entries_.end() && !entry->second.withdrawn;
+    };
+    if (!std::ranges::all_of(ids, usable)) continue;
     for (const uint64_t id : ids) ++entries_.at(id).users;
     ticket.local_regions = std::move(ids);
     return;

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <absl/container/btree_map.h>
+#include <map>
 
+#include "core/region_history.hpp"
 #include "engine/ticket.hpp"
 #include "wire/wire.hpp"
 
@@ -12,8 +13,8 @@ class Registry {
  public:
   // Tells the core of the region, through the mailbox.
   zcube_region add(Wire& wire, Mailbox& mailbox, Memory memory);
-  // No later transfer finds the region. The caller fences it, and then destroys the result.
-  std::unique_ptr<Registration> withdraw(zcube_region region);
+  // From the start of `fence` on, no transfer finds the region. If anything throws, the handle stays for another try.
+  void remove(zcube_region region, const std::function<Outcome()>& fence);
   void clear();
 
   // Binds the ticket's local ranges, and keeps their regions busy until `unbind`.
@@ -23,14 +24,18 @@ class Registry {
  private:
   struct Entry {
     std::shared_ptr<const Region> region;
-    std::unique_ptr<Registration> registration;
+    std::shared_ptr<Registration> registration;
     size_t users = 0;
+    bool withdrawn = false;
+    bool leaving = false;  // a call of `remove` is under way
   };
 
+  std::shared_ptr<Registration> withdraw(zcube_region region);
   std::shared_ptr<const RegionMap> map_for(Op op);
 
   std::mutex mutex_;  // never held while segments are read or memory is pinned
-  absl::btree_map<zcube_region, Entry> entries_;
+  std::map<zcube_region, Entry> entries_;
+  RegionHistory history_;
   std::array<std::shared_ptr<const RegionMap>, 2> maps_;  // by Op; built when needed
   size_t keys_ = 0;
   zcube_region last_id_ = 0;

@@ -31,6 +31,37 @@ void Ticket::cancel() {
   if (!ended_) mailbox->post({[ticket = std::shared_ptr<Ticket>(share())](Core& core) { core.cancel(*ticket); }});
 }
 
+void Ticket::drop() {
+  if (!one_side_gone_.exchange(true) || !is_news()) return;
+  mailbox->post({[failure = completion()](Core& core) { core.report_unseen(failure); }});
+}
+
+Event Ticket::completion() const {
+  return {.header = {.type = ZCUBE_EVENT_COMPLETION,
+                     .status = outcome.status,
+                     .peer = peer,
+                     .tag = tag,
+                     .bytes = confirmed,
+                     .user = user,
+                     .remote_quiet = remote_quiet,
+                     .cause = cause},
+          .error = outcome.message};
+}
+
+void TicketList::push_back(Ticket& ticket) {
+  ticket.previous_ = last_;
+  ticket.next_ = nullptr;
+  (last_ != nullptr ? last_->next_ : first_) = &ticket;
+  last_ = &ticket;
+  ++size_;
+}
+
+void TicketList::remove(Ticket& ticket) {
+  (ticket.previous_ != nullptr ? ticket.previous_->next_ : first_) = ticket.next_;
+  (ticket.next_ != nullptr ? ticket.next_->previous_ : last_) = ticket.previous_;
+  --size_;
+}
+
 void Ticket::publish_end(Time now) {
   elapsed = now - submitted_at;
   ended_ = true;

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 
-#include "core/transfer.hpp"
+#include "core/context.hpp"
 #include "engine/fork_guard.hpp"
 #include "engine/helm.hpp"
 #include "engine/mailbox.hpp"
@@ -29,28 +29,51 @@ class Ticket : public Transfer {
   bool wait(Time until);
   void cancel();
   void publish_end(Time now);
+  Event completion() const;
+  // The caller lets its handle go, and the engine ends the ticket. Whichever comes second reports an unseen failure.
+  void drop();
+  bool fails_unseen() { return !outcome.ok() && one_side_gone_.exchange(true) && is_news(); }
 
   void* user = nullptr;
   bool report_success = false;
   bool report_failure = false;
-  RegionIds local_regions;  // that it keeps busy
+  std::atomic<bool> seen{false};  // a wait has returned its failure
+  RegionIds local_regions;        // that it keeps busy
   std::shared_ptr<Mailbox> mailbox;
   std::shared_ptr<Helm> helm;  // if set, a waiter polls for the completion itself, up to `poll_until`
   Time poll_until{};
   bool attended = false;  // the engine's: only a waiter could tell if the completion were collected a little late
-  const Time submitted_at = Clock::now();
   Duration elapsed{};
   const ForkGuard fork_guard{};
 
  private:
-  Ticket() = default;
+  Ticket() { submitted_at = Clock::now(); }
+  friend class TicketList;
   bool sleep(Time until);
+  bool is_news() const { return !report_failure && !seen && outcome.status != ZCUBE_ERR_CANCELLED; }
 
+  Ticket* previous_ = nullptr;
+  Ticket* next_ = nullptr;
   std::atomic<unsigned> references_{1};
   std::atomic<bool> ended_{false};
   std::atomic<bool> slept_{false};
+  std::atomic<bool> one_side_gone_{false};
   std::mutex mutex_;
   std::condition_variable end_;
+};
+
+// Links tickets through themselves, so that running out of memory cannot lose one. A ticket is in one list at most.
+class TicketList {
+ public:
+  Ticket* front() const { return first_; }
+  size_t size() const { return size_; }
+  void push_back(Ticket& ticket);
+  void remove(Ticket& ticket);
+
+ private:
+  Ticket* first_ = nullptr;
+  Ticket* last_ = nullptr;
+  size_t size_ = 0;
 };
 
 }  // namespace zcube::detail

@@ -37,11 +37,14 @@ struct Memory {
 class Registration {
  public:
   virtual ~Registration() = default;
+  // Takes the keys away. Throws Error if a device will not, and may then be called again.
+  virtual void release() {}
   RegionKeys keys;
+  bool needs_flush = false;  // what a NIC writes is visible only after `make_visible`
 };
 
 // Moves frames and chunks over reliable, ordered lanes, and knows nothing of peers or failover.
-// Only `register_memory` throws, and only it and the constant methods may be called from any thread.
+// Only `register_memory` and the constant methods may be called from any thread.
 // Lanes report errors as events.
 class Wire {
  public:
@@ -52,8 +55,8 @@ class Wire {
   // If not, it reaches a dma-buf's memory through its address.
   virtual bool takes_dmabuf() const { return false; }
   virtual std::unique_ptr<Registration> register_memory(const Memory& memory) = 0;
-  // Kernels launched after this see every byte that has arrived.
-  virtual Outcome make_visible() { return {}; }
+  // The CPU, and kernels launched after this, see every byte that has arrived. `unflushed`: a NIC may still hold some.
+  virtual Outcome make_visible(bool /*unflushed*/) { return {}; }
 
   // Listens on the port if it can. If the binding is up but the result is not, `problem` says why.
   virtual PortInfo bind_port(unsigned port, const PortBinding& binding, std::string& problem) = 0;
@@ -61,9 +64,9 @@ class Wire {
   virtual LaneId dial(const LaneRequest& request) = 0;
   virtual void accept(LaneId lane) = 0;
   // When this returns, the lane never touches local memory again, and what it had buffered is gone.
-  // Closing twice is harmless.
+  // Closing twice is harmless. Throws Error if a device will not stop it, which stops the engine.
   virtual void close(LaneId lane) = 0;
-  // For good: no lane is offered afterwards.
+  // For good: no lane is offered afterwards. Never throws.
   virtual void close_all() = 0;
   virtual void post(LaneId lane, const ChunkRequest& chunk) = 0;
   virtual void send(LaneId lane, std::string_view frame) = 0;

@@ -158,5 +158,27 @@ TEST_F(Events, ATargetThatNeverPollsKeepsServing) {
   EXPECT_LE(b.stats().events_queued, 1 + a.paths(to_b).size());
 }
 
+TEST_F(Events, AFailureThatNobodyWaitedForComesAsACompletion) {
+  const SilentListener silent;
+  const zcube_peer peer = a.connect(silent.address());
+  const zcube_segment segment{at(a.zeros(KiB)), MiB, KiB};
+  const auto doomed = [&](zcube_tag tag) { return a.write(peer, {segment}, {.timeout_ms = 50, .tag = tag}); };
+  EXPECT_STATUS(doomed(1).wait(), ZCUBE_ERR_TIMEOUT);
+  ASSERT_OK(zcube_cancel(a.write(peer, {segment}).get()));
+  {
+    const Transfer only_tested = doomed(2);
+    ASSERT_TRUE(eventually([&] { return zcube_done(only_tested.get()) == 1; }));
+  }
+  doomed(3);
+  for (const zcube_tag tag : {2, 3}) {
+    const Event event = a.next(ZCUBE_EVENT_COMPLETION);
+    EXPECT_EQ(event.tag, tag);
+    EXPECT_EQ(event.status, ZCUBE_ERR_TIMEOUT);
+    EXPECT_EQ(event.cause, ZCUBE_ERR_TIMEOUT);
+  }
+  ASSERT_OK(zcube_fence_peer(a.engine(), peer, 0, nullptr));
+  EXPECT_EQ(a.next(ZCUBE_EVENT_COMPLETION).status, ZCUBE_ERR_UNREACHABLE);
+}
+
 }  // namespace
 }  // namespace conformance

@@ -46,13 +46,10 @@ TEST_F(TinySegments, AreInPlaceAtTheirNotification) {
 TEST_F(TinySegments, StopLandingAtAFence) {
   const Bytes source = a.patterned(large_size()), target = b.zeros(source.size());
   const zcube_tag tag = b.create_tag();
-  const Transfer transfer = a.write(to_b, in_pieces(source, target, 256), {.tag = tag});
-  for (int look = 0; look < 1'000'000 && a.stats().bytes_written == 0;) ++look;
+  const Transfer transfer = a.write(to_b, endless(in_pieces(source, target, 256)), {.tag = tag});
+  while (a.stats().bytes_written == 0 && zcube_done(transfer.get()) == 0) continue;
   ASSERT_OK(b.fence_tag(tag).wait());
-  EXPECT_TRUE(stays_quiet(target, [&] {
-    const zcube_status status = transfer.wait();
-    EXPECT_STATUS(status, status == ZCUBE_OK ? ZCUBE_OK : ZCUBE_ERR_FENCED);
-  }));
+  EXPECT_TRUE(stays_quiet(target, [&] { EXPECT_STATUS(transfer.wait(), ZCUBE_ERR_FENCED); }));
 }
 
 TEST_F(LowLatency, ThreadsThatWaitTestOrSleepAllSeeTheirBytes) {

@@ -1,5 +1,4 @@
 // What strangers can learn from, and do to, an engine's listener.
-#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -21,28 +20,6 @@ constexpr char kProtocol = 2;
 // A greeting as it travels, from incarnation 1 with no secret.
 std::string greeting(char version) {
   return "ZCUB\x11\0\0\0\0"s + version + '\0' + version + "\0\1\0\0\0\0\0\0\0\0\0\0\0"s;
-}
-
-int accept_one(const SilentListener& listener) {
-  pollfd ready{.fd = listener.socket_fd(), .events = POLLIN};
-  require_system(poll(&ready, 1, kPatienceMs) == 1, "poll");
-  return accept4(ready.fd, nullptr, nullptr, SOCK_CLOEXEC);
-}
-
-// Relays one call to `node`, and returns what the dialler and the listener said.
-std::array<std::string, 2> eavesdrop(const SilentListener& relay, const Node& node) {
-  const RawClient onward(node);
-  std::array<pollfd, 2> ends{{{accept_one(relay), POLLIN}, {onward.socket_fd(), POLLIN}}};
-  std::array<std::string, 2> said;
-  for (bool open = true; open && poll(ends.data(), ends.size(), kPatienceMs) > 0;) {
-    const size_t from = ends[0].revents != 0 ? 0 : 1;
-    std::array<char, 4096> buffer{};
-    const ssize_t got = recv(ends[from].fd, buffer.data(), buffer.size(), 0);
-    open = got > 0 && send(ends[1 - from].fd, buffer.data(), got, MSG_NOSIGNAL) == got;
-    if (open) said[from].append(buffer.data(), got);
-  }
-  close(ends[0].fd);
-  return said;
 }
 
 // A hello, and nothing before it, names the wire and the addresses.
@@ -77,7 +54,7 @@ TEST(Secret, NeitherEndTellsAnAddressToOneThatHasNotProvedIt) {
   Node a(End::kA, {{"secret", "a guess, and a wrong one"}}), b(End::kB, kWithSecret);
   const SilentListener relay;
   a.connect(relay.address());
-  for (const std::string& said : eavesdrop(relay, b)) {
+  for (const std::string& said : relay_call(relay, b)) {
     EXPECT_FALSE(said.empty());
     EXPECT_FALSE(has_hello(said));
   }
@@ -87,7 +64,7 @@ TEST(Secret, ARecordedHandshakeIsUselessAtEitherEnd) {
   Node a(End::kA, kWithSecret), b(End::kB, kWithSecret);
   const SilentListener relay, impostor;
   const zcube_peer to_b = a.connect(relay.address());
-  const auto [by_dialler, by_listener] = eavesdrop(relay, b);
+  const auto [by_dialler, by_listener] = relay_call(relay, b);
   ASSERT_TRUE(has_hello(by_dialler) && has_hello(by_listener));
   EXPECT_EQ((by_dialler + by_listener).find("horse"), std::string::npos);
   ASSERT_TRUE(can_write(a, to_b, b));

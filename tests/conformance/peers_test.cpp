@@ -1,3 +1,6 @@
+#include <netinet/in.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "child.hpp"
@@ -51,11 +54,11 @@ TEST(Dialling, ByOneNameToSeveralPorts) {
 }
 
 TEST(Dialling, OverIpv6) {
-  if (zcube_engine* probe = nullptr; open_engine(settings_for(End::kA, {{"listen", "[::1]:0"}}), &probe) == ZCUBE_OK) {
-    zcube_close(probe);
-  } else {
-    GTEST_SKIP() << zcube_last_error();
-  }
+  const int probe = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const sockaddr_in6 loopback{.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
+  const bool has_ipv6 = bind(probe, reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback) == 0;
+  close(probe);
+  if (!has_ipv6) GTEST_SKIP() << "this host has no ::1";
   Settings settings{{"listen", "[::1]:0"}};
   if (wire() == "tcp") settings["ports"] = "::1";
   Node a(End::kA, settings), b(End::kB, settings);
@@ -131,13 +134,12 @@ TEST_F(Peers, AKilledPeerFailsItsOwnTransfersOnly) {
   const zcube_peer peer = a.connect(doomed.address());
   ASSERT_OK(a.send(peer, "").wait());
   doomed.stop();
-  const Transfer pending = a.write(peer, {{at(source), doomed.memory(), MiB}}, {.tag = doomed.tag()});
   const Transfer message = a.send(peer, "unconfirmed");
+  const Transfer pending = a.write(peer, {{at(source), doomed.memory(), MiB}}, {.tag = doomed.tag()});
   EXPECT_TRUE(can_write(a, to_b, b));
   doomed.kill();
   EXPECT_STATUS(pending.wait(), ZCUBE_ERR_PEER_LOST);
-  const zcube_status status = message.wait();
-  EXPECT_STATUS(status, status == ZCUBE_ERR_PEER_LOST ? status : ZCUBE_ERR_UNCONFIRMED);
+  EXPECT_STATUS(message.wait(), ZCUBE_ERR_UNCONFIRMED);
   EXPECT_EQ(a.next(ZCUBE_EVENT_PEER_LOST).peer, peer);
   EXPECT_TRUE(can_write(a, to_b, b));
 }

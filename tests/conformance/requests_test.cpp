@@ -24,12 +24,28 @@ std::vector<Transfer> write_in_parts(Node& node, zcube_peer peer, Bytes source, 
   return transfers;
 }
 
-// A transfer may win its race against a fence or a cancel.
-void expect_ok_or(zcube_status other, const std::vector<Transfer>& transfers) {
-  for (const Transfer& transfer : transfers) {
-    const zcube_status status = transfer.wait();
-    EXPECT_STATUS(status, status == ZCUBE_OK ? ZCUBE_OK : other);
-  }
+// Returns once some of it has arrived.
+Transfer start_endless(Node& node, zcube_peer peer, bool write, const zcube_segment& segment, zcube_tag tag = 0) {
+  const auto moved = [&] { return write ? node.stats().bytes_written : node.stats().bytes_read; };
+  const uint64_t before = moved();
+  const zcube_options options{.tag = tag};
+  Transfer transfer =
+      write ? node.write(peer, endless({segment}), options) : node.read(peer, endless({segment}), options);
+  if (!eventually([&] { return moved() > before; })) throw std::runtime_error("the transfer never started");
+  return transfer;
+}
+
+// The next notification ends the tag's request with that status.
+testing::AssertionResult hears_last(Node& target, zcube_tag tag, zcube_status status) {
+  const Event event = target.next(ZCUBE_EVENT_NOTIFICATION);
+  if (event.tag == tag && event.flags == ZCUBE_LAST && event.status == status) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << zcube_status_name(event.status) << " with the flags " << event.flags;
+}
+
+// All that the sender has told so far has arrived, and held no notification.
+testing::AssertionResult hears_no_more(Node& sender, zcube_peer peer, Node& target) {
+  require(sender.send(peer, "").wait());
+  return target.poll(ZCUBE_EVENT_NOTIFICATION) ? testing::AssertionFailure() : testing::AssertionSuccess();
 }
 
 TEST_F(Tags, LastNotifiesAfterEveryEarlierTransferWithTheirBytes) {
@@ -61,6 +77,60 @@ TEST_F(Tags, LastReportsAnEarlierFailureOfItsOwnTagOnly) {
   EXPECT_EQ(event.status, ZCUBE_ERR_REMOTE_ACCESS);
   EXPECT_EQ(event.bytes, KiB);
   EXPECT_OK(a.write(to_b, {}, {.flags = ZCUBE_LAST, .tag = sound}).wait());
+}
+
+TEST_F(Tags, ARefusedPartFailsTheLastAtBothEnds) {
+  const Bytes target = b.zeros(KiB);
+  const auto refuse = [&](const zcube_options& options) {
+    const zcube_segment segment = whole(a.unregistered(KiB), target);
+    const auto filled = sized(options);
+    return zcube_write(a.engine(), to_b, &segment, 1, &filled, nullptr);
+  };
+  const zcube_tag tag = b.create_tag(), other = b.create_tag();
+  ASSERT_STATUS(refuse({.tag = tag}), ZCUBE_ERR_NOT_REGISTERED);
+  EXPECT_STATUS(a.write(to_b, {}, {.flags = ZCUBE_LAST, .tag = tag}).wait(), ZCUBE_ERR_NOT_REGISTERED);
+  EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_NOT_REGISTERED));
+  ASSERT_STATUS(refuse({.flags = ZCUBE_LAST, .tag = other}), ZCUBE_ERR_NOT_REGISTERED);
+  EXPECT_TRUE(hears_last(b, other, ZCUBE_ERR_NOT_REGISTERED));
+}
+
+TEST_F(Tags, TheTargetHearsOnceOfAnAbortWhenItsDataIsQuiet) {
+  const Bytes source = a.patterned(MiB), target = b.zeros(MiB);
+  const zcube_tag tag = b.create_tag();
+  const Transfer layer = start_endless(a, to_b, true, whole(source, target), tag);
+  const Transfer last = a.write(to_b, {}, {.flags = ZCUBE_LAST, .tag = tag});
+  for (int count = 0; count < 2; ++count) ASSERT_OK(zcube_cancel_tag(a.engine(), to_b, tag));
+  EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_CANCELLED));
+  EXPECT_TRUE(stays_quiet(target));
+  EXPECT_STATUS(layer.wait(), ZCUBE_ERR_CANCELLED);
+  EXPECT_STATUS(last.wait(), ZCUBE_ERR_CANCELLED);
+  ASSERT_OK(zcube_cancel_tag(a.engine(), to_b, tag));
+  EXPECT_TRUE(hears_no_more(a, to_b, b));
+}
+
+TEST_F(Tags, AnAbortWithNothingPendingIsHeardAndFailsALaterLast) {
+  const zcube_tag tag = b.create_tag();
+  ASSERT_OK(zcube_cancel_tag(a.engine(), to_b, tag));
+  EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_CANCELLED));
+  EXPECT_STATUS(a.write(to_b, {}, {.flags = ZCUBE_LAST, .tag = tag}).wait(), ZCUBE_ERR_CANCELLED);
+  EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_CANCELLED));
+}
+
+TEST_F(Tags, ALastThatTimesOutIsHeard) {
+  const zcube_tag tag = b.create_tag();
+  const Segments segments = endless({whole(a.patterned(MiB), b.zeros(MiB))});
+  const Transfer last = a.write(to_b, segments, {.flags = ZCUBE_LAST, .timeout_ms = 50, .tag = tag});
+  EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_TIMEOUT));
+  EXPECT_STATUS(last.result().cause, ZCUBE_ERR_TIMEOUT);
+}
+
+TEST_F(Tags, CancellingARequestThatIsOverSaysNothing) {
+  const zcube_tag complete = b.create_tag(), fenced = b.create_tag();
+  ASSERT_OK(a.write(to_b, {}, {.flags = ZCUBE_LAST, .tag = complete}).wait());
+  EXPECT_TRUE(hears_last(b, complete, ZCUBE_OK));
+  ASSERT_OK(b.fence_tag(fenced).wait());
+  for (const zcube_tag tag : {complete, fenced}) ASSERT_OK(zcube_cancel_tag(a.engine(), to_b, tag));
+  EXPECT_TRUE(hears_no_more(a, to_b, b));
 }
 
 TEST_F(Tags, ATagThatTheTargetDoesNotHoldMovesNothing) {
@@ -99,12 +169,71 @@ TEST_F(Fences, APeersEarlierTransfersStopAndItsLaterOnesWork) {
   const Bytes source = a.patterned(large_size()), target = b.zeros(source.size());
   ASSERT_OK(a.send(to_b, "").wait());
   const zcube_peer to_a = b.next(ZCUBE_EVENT_MESSAGE).peer;
-  const std::vector<Transfer> earlier = write_in_parts(a, to_b, source, target, 0);
+  const Transfer earlier = start_endless(a, to_b, true, whole(source, target));
   ASSERT_OK(b.fence_peer(to_a, kGenerousMs).wait());
-  EXPECT_TRUE(stays_quiet(target, [&] { expect_ok_or(ZCUBE_ERR_FENCED, earlier); }));
+  EXPECT_TRUE(stays_quiet(target, [&] { EXPECT_STATUS(earlier.wait(), ZCUBE_ERR_FENCED); }));
   ASSERT_OK(a.write(to_b, {whole(source.first(MiB), target)}).wait());
   EXPECT_TRUE(same(target.first(MiB), source.first(MiB)));
   EXPECT_EQ(b.stats().fences_forced, 0U);
+}
+
+// A write and a read wait for an introduction that a relay holds back, so the target has never heard of them.
+struct UnknownSender : testing::Test {
+  // Returns when both have ended.
+  void let_through() {
+    do {
+      relay_call(relay, b);
+    } while (write.wait(1'000) == ZCUBE_ERR_PENDING && b.stats().peers == 0);
+    write.result();
+    read.result();
+  }
+  void expect_stopped(zcube_status status) {
+    fill(secret, 9);
+    EXPECT_TRUE(stays_quiet(block, [&] { let_through(); }));
+    EXPECT_STATUS(write.wait(), status);
+    EXPECT_STATUS(read.wait(), status);
+    EXPECT_TRUE(is_zero(copy));
+    EXPECT_OK(a.write(to_b, {whole(source, block)}).wait());
+  }
+
+  Node a{End::kA}, b{End::kB};
+  const SilentListener relay;
+  Bytes source = a.patterned(KiB), copy = a.zeros(KiB), memory = b.unregistered(2 * KiB);
+  Bytes block = memory.first(KiB), secret = memory.last(KiB);
+  zcube_region region = b.add_region(memory);
+  zcube_peer to_b = a.connect(relay.address());
+  Transfer write = a.write(to_b, {whole(source, block)}), read = a.read(to_b, {whole(copy, secret)});
+};
+
+TEST_F(UnknownSender, IsStoppedByAPeerFence) {
+  const SilentListener silent;
+  const zcube_peer to_a = b.connect(silent.address() + a.address().substr(a.address().find('/')));
+  ASSERT_OK(b.fence_peer(to_a).wait());
+  expect_stopped(ZCUBE_ERR_FENCED);
+}
+
+TEST_F(UnknownSender, IsStoppedByDeregistering) {
+  ASSERT_OK(zcube_deregister(b.engine(), region));
+  b.add_region(memory);
+  expect_stopped(ZCUBE_ERR_REMOTE_ACCESS);
+}
+
+TEST_F(UnknownSender, IsNotStoppedByDeregisteringOtherMemory) {
+  const Bytes other = b.unregistered(KiB);
+  ASSERT_OK(zcube_deregister(b.engine(), b.add_region(other)));
+  b.add_region(other);
+  let_through();
+  EXPECT_OK(write.wait());
+  EXPECT_TRUE(same(block, source));
+}
+
+TEST_F(Fences, StopNothingThatComesRightAfterThem) {
+  const Bytes source = a.patterned(KiB), target = b.unregistered(KiB);
+  for (int round = 0; round < 20; ++round) {
+    const zcube_region region = b.add_region(target);
+    ASSERT_OK(a.write(to_b, {whole(source, target)}).wait());
+    ASSERT_OK(zcube_deregister(b.engine(), region));
+  }
 }
 
 // A child process streams tagged writes, and then stops answering.
@@ -147,11 +276,10 @@ TEST_P(AbsentSender, AKilledOneIsFenced) {
 TEST_F(Cancelling, ACancelledWriteIsQuietAndSparesTheOthers) {
   const Bytes source = a.patterned(large_size()), target = b.zeros(source.size()), kept = b.zeros(MiB);
   ASSERT_OK(a.send(to_b, "").wait());
-  const Transfer cancelled = a.write(to_b, {whole(source, target)});
-  ASSERT_OK(a.write(to_b, {whole(source.first(KiB), kept)}).wait());  // by now the large one is under way
+  const Transfer cancelled = start_endless(a, to_b, true, whole(source, target));
   const Transfer other = a.write(to_b, {whole(source.first(MiB), kept)});
   ASSERT_OK(zcube_cancel(cancelled.get()));
-  expect_ok_or(ZCUBE_ERR_CANCELLED, {cancelled});
+  EXPECT_STATUS(cancelled.wait(), ZCUBE_ERR_CANCELLED);
   EXPECT_EQ(cancelled.result().remote_quiet, 1U);
   EXPECT_TRUE(stays_quiet(target));
   ASSERT_OK(other.wait());
@@ -163,10 +291,9 @@ TEST_F(Cancelling, ACancelledWriteIsQuietAndSparesTheOthers) {
 TEST_F(Cancelling, ACancelledReadLeavesLocalMemoryAlone) {
   const Bytes source = b.patterned(large_size()), copy = a.zeros(source.size());
   ASSERT_OK(a.send(to_b, "").wait());
-  const Transfer cancelled = a.read(to_b, {whole(copy, source)});
-  ASSERT_OK(a.read(to_b, {whole(a.zeros(KiB), source)}).wait());
+  const Transfer cancelled = start_endless(a, to_b, false, whole(copy, source));
   ASSERT_OK(zcube_cancel(cancelled.get()));
-  expect_ok_or(ZCUBE_ERR_CANCELLED, {cancelled});
+  EXPECT_STATUS(cancelled.wait(), ZCUBE_ERR_CANCELLED);
   EXPECT_TRUE(stays_quiet(copy));
 }
 
@@ -196,6 +323,31 @@ TEST(Timeouts, ComeFromTheOptionsOrElseTheSettings) {
   EXPECT_STATUS(by_setting.wait(), ZCUBE_ERR_TIMEOUT);
   EXPECT_GE(by_setting.result().elapsed_ns, 199'000'000U);
   EXPECT_STATUS(patient.wait(0), ZCUBE_ERR_PENDING);
+}
+
+// Tiny segments, so that on verbs too it is the stopped engine that would place them.
+TEST(Timeouts, AWriteToAStoppedPeerSaysThatItMayLandAndThenDoesNot) {
+  Node a(End::kA);
+  const Bytes first = a.patterned(16 * KiB), late = a.zeros(first.size()), copy = a.zeros(first.size());
+  Child b;
+  const Bytes target(reinterpret_cast<uint8_t*>(b.memory()), first.size());
+  const zcube_peer to_b = a.connect(b.address());
+  for (int lane = 0; lane < 8; ++lane) ASSERT_OK(a.write(to_b, in_pieces(first, target, 256)).wait());
+  b.stop();
+  const Transfer failed = a.write(to_b, in_pieces(late, target, 256), {.timeout_ms = kBriefMs});
+  EXPECT_ERROR(failed.wait(), ZCUBE_ERR_MAY_LAND, "timed out");
+  EXPECT_EQ(failed.result().cause, ZCUBE_ERR_TIMEOUT);
+  EXPECT_EQ(failed.result().remote_quiet, 0U);
+  b.resume();
+  ASSERT_OK(a.send(to_b, "").wait());
+  ASSERT_OK(a.read(to_b, {whole(copy, target)}).wait());
+  EXPECT_TRUE(same(copy, first));
+}
+
+TEST_F(Cancelling, WritesToAPeerThatClosesEndQuiet) {
+  const Transfer transfer = start_endless(a, to_b, true, whole(a.patterned(MiB), b.zeros(MiB)));
+  b.close();
+  EXPECT_STATUS(transfer.wait(), ZCUBE_ERR_PEER_LOST);
 }
 
 TEST(Timeouts, AReadFromAStoppedPeerNeverLandsLaterAndOthersSurvive) {

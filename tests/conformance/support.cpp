@@ -1,6 +1,7 @@
 #include "support.hpp"
 
 #include <arpa/inet.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -314,6 +315,27 @@ std::string RawClient::receive_all() const {
 // The engine may hang up at any point, so an error is no failure.
 void RawClient::send(std::string_view bytes) const {
   ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+int accept_one(const SilentListener& listener) {
+  pollfd ready{.fd = listener.socket_fd(), .events = POLLIN};
+  require_system(poll(&ready, 1, kPatienceMs) == 1, "poll");
+  return accept4(ready.fd, nullptr, nullptr, SOCK_CLOEXEC);
+}
+
+std::array<std::string, 2> relay_call(const SilentListener& relay, const Node& node) {
+  const RawClient onward(node);
+  std::array<pollfd, 2> ends{{{accept_one(relay), POLLIN}, {onward.socket_fd(), POLLIN}}};
+  std::array<std::string, 2> said;
+  for (bool open = true; open && poll(ends.data(), ends.size(), kPatienceMs) > 0;) {
+    const size_t from = ends[0].revents != 0 ? 0 : 1;
+    std::array<char, 4096> buffer{};
+    const ssize_t got = recv(ends[from].fd, buffer.data(), buffer.size(), 0);
+    open = got > 0 && send(ends[1 - from].fd, buffer.data(), got, MSG_NOSIGNAL) == got;
+    if (open) said[from].append(buffer.data(), got);
+  }
+  close(ends[0].fd);
+  return said;
 }
 
 }  // namespace conformance

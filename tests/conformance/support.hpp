@@ -13,6 +13,7 @@
 #include <sys/types.h>
 #include <zcube/zcube.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -80,6 +81,15 @@ inline Segments in_pieces(Bytes local, Bytes remote, size_t piece) {
     segments.push_back({at(local, end - length), at(remote, end - length), length});
   }
   return segments;
+}
+// So long that no test outlasts it, so a fence or a cancel always finds it under way.
+inline Segments endless(const Segments& once) {
+  constexpr uint64_t kEnough = uint64_t{16} << 30, kMostSegments = 2'000'000;
+  Segments repeated;
+  for (uint64_t bytes = 0; bytes < kEnough && repeated.size() < kMostSegments; bytes += repeated.back().length) {
+    repeated.push_back(once[repeated.size() % once.size()]);
+  }
+  return repeated;
 }
 // No byte is 0, and the pattern does not repeat, so a misplaced byte shows.
 void fill(Bytes bytes, uint64_t seed);
@@ -182,6 +192,10 @@ class RawClient {
  private:
   int socket_;
 };
+
+int accept_one(const SilentListener& listener);
+// Passes one call from `relay` on to `node`, and returns what the dialler and the listener said.
+std::array<std::string, 2> relay_call(const SilentListener& relay, const Node& node);
 
 // Two engines, of which `a` has dialled `b`.
 struct Pair : testing::Test {

@@ -67,8 +67,8 @@ TEST(Wrapper, ErrorsCarryTheStatusAndTheMessage) {
   }
   zcube::Engine closed = wrapped(End::kA);
   closed.close();
-  EXPECT_EQ(thrown_by([&] { closed.create_tag(); }), ZCUBE_ERR_INVALID_ARGUMENT);
-  EXPECT_EQ(thrown_by([] { zcube::Transfer().wait(); }), ZCUBE_ERR_INVALID_ARGUMENT);
+  EXPECT_EQ(thrown_by([&] { std::ignore = closed.create_tag(); }), ZCUBE_ERR_INVALID_ARGUMENT);
+  EXPECT_EQ(thrown_by([] { std::ignore = zcube::Transfer().wait(); }), ZCUBE_ERR_INVALID_ARGUMENT);
 }
 
 TEST(Wrapper, ObjectsDieInAnyOrder) {

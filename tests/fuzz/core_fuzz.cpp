@@ -120,6 +120,7 @@ bool feed_session(std::string_view input) {
   return play_all(input, [](Puppet& peer) {
     peer.meet();
     peer.tell(encode(Record(Puppet::region())));
+    peer.tell(encode(Record(RegionsTold{})));
     for (const uint8_t bits : {0x81, 0x28, 0x10, 0x54, 0x02, 0xf0}) submit_by_bits(peer, bits);
     expect(peer.counters().chunks_posted > 0, "the session starts with chunks in flight");
   });
@@ -174,7 +175,10 @@ Inputs session_seeds() {
                                                 told(Fence{3, Fence::kPeer}),
                                                 {kConfirm, 2},
                                                 told(Puppet::region()),
-                                                told(Notice{1, false, true, 0, Puppet::kTag, 5, "note"})},
+                                                told(DefersFlush{}),
+                                                told(Notice{1, Notice::kLast, 0, Puppet::kTag, 5, "note"}),
+                                                told(Notice{0, Notice::kAbort, ZCUBE_ERR_CANCELLED, Puppet::kTag}),
+                                                told(Goodbye{})},
                                                {{kOfferLane, 1, encode(LaneHello{100, 200, name})},
                                                 told(ports),
                                                 {kFailLane, 1},

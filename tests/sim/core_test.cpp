@@ -196,15 +196,73 @@ TEST(Sessions, ATransferOutlastsAnOutageShorterThanItsTimeout) {
   EXPECT_TRUE(job.ended && job.outcome.ok());
 }
 
-TEST(Requests, AFailureOutlivesTheLossOfItsNotice) {
+TEST(Sessions, AFenceBetweenSessionsStopsEarlierWritesAndNoLaterOnes) {
+  Pair pair;
+  pair.cluster.world.impairments[1] = {[](Port, Port) { return true; }, 1};
+  Job& early = pair.write(1000, 1);
+  early.excuses.insert(ZCUBE_ERR_FENCED);
+  pair.run_for(1s);
+  const Job& fence = pair.target().fence(Fence::kPeer, pair.target().connect(pair.sender(), true), 1s);
+  pair.run_for(10ms);
+  const Job& late = pair.write(1000, 1);
+  pair.cluster.world.impairments.clear();
+  pair.run_for(10s);
+  EXPECT_TRUE(fence.outcome.ok());
+  EXPECT_EQ(early.outcome.status, ZCUBE_ERR_FENCED);
+  EXPECT_TRUE(late.ended && late.outcome.ok());
+}
+
+TEST(Sessions, WritesToAPeerThatLeavesEndQuiet) {
+  Pair pair;
+  Job& job = pair.write(1'000'000, 200);
+  job.excuses.insert(ZCUBE_ERR_PEER_LOST);
+  pair.run_for(5ms);
+  pair.target().request([](Core& core) { core.close(); });
+  pair.run_for(100ms);
+  EXPECT_GT(job.confirmed, 0U);
+  EXPECT_EQ(job.outcome.status, ZCUBE_ERR_PEER_LOST);
+}
+
+TEST(Requests, AForgottenTagFailsItsLastAndNoNewerOne) {
+  constexpr zcube_tag kFirst = uint64_t{7} << 40, kCount = 70'000;
   Requests requests;
-  Transfer failed{.flags = ZCUBE_LAST, .tag = 7}, later = failed;
-  requests.join(failed);
-  failed.tally.add(0, ZCUBE_ERR_REMOTE_ACCESS);
-  failed.outcome.status = ZCUBE_ERR_UNCONFIRMED;
-  requests.leave(failed);
-  requests.join(later);
-  EXPECT_EQ(later.tally.status, ZCUBE_ERR_REMOTE_ACCESS);
+  const auto last_of = [&](zcube_tag tag) {
+    Transfer last{.flags = ZCUBE_LAST, .tag = tag};
+    requests.join(last);
+    requests.leave(last);
+    return last.tally.status;
+  };
+  for (zcube_tag tag = kFirst; tag < kFirst + kCount; ++tag) requests.fail_part(1, tag, ZCUBE_ERR_TIMEOUT, 0);
+  EXPECT_EQ(last_of(kFirst), ZCUBE_ERR_LIMIT);
+  EXPECT_EQ(last_of(kFirst + kCount - 1), ZCUBE_ERR_TIMEOUT);
+  EXPECT_EQ(last_of(kFirst + kCount), ZCUBE_OK);
+  EXPECT_EQ(last_of(kFirst / 2), ZCUBE_OK);
+}
+
+TEST(PeerClock, IsNeverEarlyAndTakesTheQuickestSample) {
+  const Time ours = Time{} + 5h;
+  const Stamp theirs = stamp_of(Time{} + 1h), second = 1s / 1ns;
+  PeerClock clock;
+  EXPECT_EQ(clock.no_later_than(theirs), kNever);
+  clock.sample(theirs, ours + 9ms);
+  clock.sample(theirs, ours + 2ms);
+  clock.sample(theirs, ours + 7ms);
+  EXPECT_EQ(clock.no_later_than(theirs), ours + 2ms);
+  EXPECT_EQ(clock.no_later_than(theirs - second), ours - 1s + 3ms);
+  EXPECT_EQ(clock.no_later_than(theirs + second), ours + 1s + 3ms);
+  EXPECT_GT(clock.no_later_than(UINT64_MAX), ours);
+}
+
+TEST(RegionHistory, KnowsOverlapsAndErrsLateOnceItForgets) {
+  const Time start = Time{} + 1h;
+  RegionHistory history;
+  history.record(100, 50, start);
+  EXPECT_EQ(history.last_use(149, 10), start);
+  EXPECT_EQ(history.last_use(150, 10), Time{});
+  EXPECT_EQ(history.last_use(90, 10), Time{});
+  for (int count = 1; count <= 5000; ++count) history.record(1000, 1, start + count * 1s);
+  EXPECT_GE(history.last_use(149, 10), start);
+  EXPECT_LT(history.last_use(149, 10), start + 4000s);
 }
 
 TEST(ControlStream, RefusesWhatNoCorrectPeerSends) {

@@ -6,6 +6,7 @@ namespace {
 // Introductions travel on a network of their own, which impairments know as this port.
 constexpr unsigned kManagementPort = 99;
 constexpr uint16_t kService = 7;
+constexpr uint64_t kFlushAddress = 8;
 
 IpAddress address_of(unsigned host, unsigned port) {
   return {4, {10, static_cast<uint8_t>(port), 0, static_cast<uint8_t>(host)}};
@@ -32,11 +33,14 @@ void Node::start() {
   core_->set_time(world_.now());
   core_->set_ports(ports_);
   slots_ = {};
+  history_ = {};
   for (unsigned slot = 0; slot < kSlots; ++slot) register_slot(slot);
 }
 
 void Node::kill() {
   while (!lanes_.empty()) close(lanes_.begin()->first);
+  for (Hidden& write : hidden_) write.in_gpu = false;
+  flush_nic(std::nullopt);
   lines_.clear();
   inbox_.clear();
   core_.reset();
@@ -98,6 +102,7 @@ zcube_peer Node::connect(const Node& other, bool pinned) {
 
 void Node::submit(Job& job) {
   job.local_map = local_map_;
+  job.local_host_memory = true;
   job.requested_flags = job.flags;
   job.was_paused = paused_;
   request([&job](Core& core) { core.submit(job, job.has(ZCUBE_LOW_LATENCY)); });
@@ -115,15 +120,51 @@ Job& Node::fence(Fence::Scope scope, uint64_t subject, Duration timeout) {
 // Keys are recycled at once, as the worst device would. A key's low bits are its port.
 void Node::register_slot(unsigned slot) {
   const uint32_t key = (slot + 1) * kMaxPorts;
-  slots_[slot] = {++cluster_.last_id, key, true};
-  Region region{slots_[slot].region, (slot + 1) * kSlotStride, kRegionBytes, kRemoteRights, {kRegionBytes}};
+  const uint64_t base = (slot + 1) * kSlotStride;
+  slots_[slot] = {++cluster_.last_id, key, history_.last_use(base, kRegionBytes) == Time{},
+                  history_.last_use(base, kRegionBytes)};
+  Region region{slots_[slot].region, base,           kRegionBytes,
+                kRemoteRights,       {kRegionBytes}, stamp_of(slots_[slot].reused_at)};
   for (unsigned port = 0; port < cluster_.ports; ++port) region.keys.remote.push_back(key + (one_sided() ? port : 0));
+  if (one_sided()) {
+    region.keys.flush_address = kFlushAddress;
+    region.keys.flush_keys.resize(cluster_.ports);
+    if (slot == kGpuSlot) region.rights |= kNeedsFlush;
+  }
   request([added = std::make_shared<const Region>(region)](Core& core) { core.add_region(added); });
 }
 
-void Node::recycle_region(unsigned slot, Duration timeout) {
+void Node::recycle_region(unsigned slot, Duration timeout, std::function<void()> done) {
   slots_[slot].ready = false;
-  fence(Fence::kRegion, slots_[slot].region, timeout).on_end = [this, slot] { register_slot(slot); };
+  fence(Fence::kRegion, slots_[slot].region, timeout).on_end = [this, slot, done = std::move(done)] {
+    history_.record((slot + 1) * kSlotStride, kRegionBytes, world_.now());
+    register_slot(slot);
+    world_.after(cluster_.options.limits.clock_margin, [this, slot, done, region = slots_[slot].region] {
+      if (slots_[slot].region == region) slots_[slot].ready = true;
+      done();
+    });
+  };
+}
+
+void Node::flush_nic(std::optional<unsigned> port) {
+  for (Hidden& write : hidden_) write.in_nic = write.in_nic && port && write.port != *port;
+  forget_visible();
+}
+
+void Node::forget_visible() {
+  std::erase_if(hidden_, [](const Hidden& write) {
+    if (write.in_nic || write.in_gpu) return false;
+    --write.job->hidden;
+    return true;
+  });
+}
+
+Outcome Node::make_visible(bool unflushed) {
+  if (flush_fails) return {ZCUBE_ERR_SYSTEM, "the flush failed"};
+  if (unflushed) flush_nic(std::nullopt);
+  for (Hidden& write : hidden_) write.in_gpu = write.in_gpu && write.in_nic;
+  forget_visible();
+  return {};
 }
 
 Verdict Node::touch_remote(const ChunkRequest& chunk, unsigned port) {
@@ -135,8 +176,11 @@ Verdict Node::touch_remote(const ChunkRequest& chunk, unsigned port) {
     require(slot < kSlots && span.remote % kSlotStride + span.length <= kRegionBytes &&
                 span.remote_key == slots_[slot].key + (one_sided() ? port : 0),
             "regions: a chunk was posted with a bad address or key");
-    cluster_.referee.touched_remote(chunk.op, span, incarnation_, slots_[slot].region);
+    cluster_.referee.touched_remote(chunk.op, span, incarnation_, slots_[slot].reused_at);
+    if (chunk.op == Op::kRead || !one_sided()) continue;
+    ++hidden_.emplace_back(Hidden{&cluster_.referee.job_of(span), port, true, slot == kGpuSlot}).job->hidden;
   }
+  if (chunk.flush.address == kFlushAddress) flush_nic(port);
   return Verdict::kAllowed;
 }
 
@@ -166,7 +210,10 @@ void Node::offered(const std::shared_ptr<LaneEnd>& dialler, const LaneRequest& r
 }
 
 void Node::close(LaneId lane) {
-  if (const auto entry = lanes_.extract(lane)) entry.mapped()->close();
+  const auto entry = lanes_.extract(lane);
+  if (!entry) return;
+  entry.mapped()->close();
+  flush_nic(entry.mapped()->port().number);
 }
 
 void Node::post(LaneId lane, const ChunkRequest& chunk) {

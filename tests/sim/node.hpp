@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/core.hpp"
+#include "core/region_history.hpp"
 #include "referee.hpp"
 #include "wire.hpp"
 
@@ -28,6 +29,7 @@ struct Cluster {
 class Node final : Host, Endpoint {
  public:
   static constexpr unsigned kSlots = 3;
+  static constexpr unsigned kGpuSlot = 2;  // on a one-sided wire, only its owner's flush makes writes visible there
   static constexpr uint64_t kRegionBytes = 4 << 20;
 
   Node(Cluster& cluster, unsigned host, uint32_t index);
@@ -51,18 +53,28 @@ class Node final : Host, Endpoint {
   void submit(Job& job);
   Job& fence(Fence::Scope scope, uint64_t subject, Duration timeout);
   // Deregisters the slot's region, and registers the same memory again once that has ended.
-  void recycle_region(unsigned slot, Duration timeout);
+  // Calls `done` when the caller's register would return.
+  void recycle_region(unsigned slot, Duration timeout, std::function<void()> done);
   bool slot_ready(unsigned slot) const { return slots_[slot].ready; }
 
   const unsigned host;
   const uint32_t index;
   std::function<void(const Event&)> on_event;
+  bool flush_fails = false;
 
  private:
   struct Slot {
     uint64_t region = 0;
     uint32_t key = 0;
     bool ready = false;
+    Time reused_at{};
+  };
+  // A write that has been acknowledged, and that a CPU or a kernel may not see yet.
+  struct Hidden {
+    Job* job = nullptr;
+    unsigned port = 0;
+    bool in_nic = false;
+    bool in_gpu = false;
   };
   struct Line {
     Node* other = nullptr;
@@ -70,6 +82,8 @@ class Node final : Host, Endpoint {
   };
 
   void register_slot(unsigned slot);
+  void flush_nic(std::optional<unsigned> port);
+  void forget_visible();
   void schedule_run(Duration delay);
   void run();
   std::shared_ptr<LaneEnd> add_lane(unsigned port, LaneId& id);
@@ -82,6 +96,7 @@ class Node final : Host, Endpoint {
   void close(LaneId lane) override;
   void post(LaneId lane, const ChunkRequest& chunk) override;
   void send(LaneId lane, std::string_view frame) override;
+  Outcome make_visible(bool unflushed) override;
   CallId call(const HostPort& endpoint) override;
   void say(CallId id, std::string_view message) override;
   void hang_up(CallId id) override { lines_.erase(id); }
@@ -103,6 +118,8 @@ class Node final : Host, Endpoint {
   bool paused_ = false;
   std::vector<PortInfo> ports_;
   std::array<Slot, kSlots> slots_;
+  RegionHistory history_;
+  std::vector<Hidden> hidden_;
   std::shared_ptr<const RegionMap> local_map_;
   std::vector<std::function<void(Core&)>> inbox_;
   Time run_at_ = kNever;

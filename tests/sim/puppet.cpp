@@ -253,6 +253,7 @@ Transfer& Puppet::submit(Transfer request, size_t segments, uint64_t segment_byt
   }
   transfer.peer = kHandle;
   transfer.timeout = 10s;
+  transfer.submitted_at = now_;
   transfer.local_map = local_map_;
   act([&](Core& core) { core.submit(transfer, transfer.has(ZCUBE_LOW_LATENCY)); });
   return transfer;

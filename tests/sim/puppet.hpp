@@ -90,6 +90,7 @@ class Puppet final : Host {
   void close(LaneId lane) override { lanes_.erase(lane); }
   void post(LaneId lane, const ChunkRequest& chunk) override;
   void send(LaneId lane, std::string_view bytes) override;
+  Outcome make_visible(bool /*unflushed*/) override { return {}; }
   CallId call(const HostPort& endpoint) override;
   void say(CallId id, std::string_view message) override;
   void hang_up(CallId id) override { lines_.erase(id); }

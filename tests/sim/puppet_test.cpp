@@ -18,6 +18,7 @@ TEST(APeerThatHoldsChunksBack, CannotPileUpFencesOnThem) {
   Puppet peer(roomy_options(""));
   peer.meet();
   peer.tell(encode(Record(Puppet::region())));
+  peer.tell(encode(Record(RegionsTold{})));
   for (size_t count = 0; count < kTransfers; ++count) peer.submit({}, 1, 1);
   ASSERT_EQ(peer.counters().chunks_posted, kTransfers);
   const auto fence = [&](uint64_t id) { peer.tell(encode(Record(Fence{id, Fence::kPeer}))); };

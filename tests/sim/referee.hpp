@@ -20,14 +20,13 @@ struct Job : Transfer {
   uint64_t to = 0;
   unsigned to_host = 0;
   uint32_t requested_flags = 0;
-  Time submitted_at{};
   std::set<zcube_status> excuses;  // errors that something in the scenario has made right
 
-  std::map<uint64_t, uint64_t> placed;        // offset to length
-  std::map<uint64_t, uint64_t> slot_regions;  // the registration that it met in each slot
+  std::map<uint64_t, uint64_t> placed;  // offset to length
+  unsigned hidden = 0;                  // of its spans, placed and not yet visible
   bool ended = false;
   bool must_be_quiet = false;
-  bool fenced = false;  // by a fence on its sender that has ended
+  uint64_t fenced_by = 0;  // the incarnation whose fence on its sender has ended
   bool was_paused = false;
   unsigned notices = 0;
   std::function<void()> on_end;
@@ -50,13 +49,21 @@ class Referee {
   Job& job_of(const Span& span) const { return *jobs_.at(span.local / kSerialStride - 1); }
 
   void touched_local(const ChunkRequest& chunk);
-  void touched_remote(Op op, const Span& span, uint64_t incarnation, uint64_t region);
+  void touched_remote(Op op, const Span& span, uint64_t incarnation, Time reused_at);
   void delivered(uint64_t incarnation, const Event& event);
   void ended(Job& job);
 
-  std::set<zcube_tag> fenced_tags;  // whose fence has ended
+  void tag_fenced(zcube_tag tag, const Job& fence);
+  void tag_cancelled(uint64_t from, zcube_tag tag) { cancelled_tags_.try_emplace({from, tag}, jobs_.size()); }
+
+  std::set<zcube_tag> failed_requests;  // as their targets have been told
 
  private:
+  bool follows_cancel(const Job& job) const;
+  bool inherits(const Job& last, zcube_status status) const;
+
+  std::set<zcube_tag> fenced_tags_;                                    // whose fence has ended
+  std::map<std::pair<uint64_t, zcube_tag>, uint64_t> cancelled_tags_;  // the last job before that, by sender and tag
   World& world_;
   std::vector<std::unique_ptr<Job>> jobs_;
   std::map<std::pair<uint64_t, zcube_peer>, uint64_t> last_message_;  // by sender and its handle

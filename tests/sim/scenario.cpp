@@ -5,6 +5,7 @@ namespace {
 
 constexpr Duration kUsualTimeout = 30s;
 constexpr Duration kLongestFault = 3s;
+constexpr Duration kLeaving = 1001ms;
 constexpr auto kSessionEnds = {ZCUBE_ERR_PEER_LOST, ZCUBE_ERR_UNCONFIRMED, ZCUBE_ERR_CLOSED};
 constexpr auto kPeerDies = {ZCUBE_ERR_PEER_LOST, ZCUBE_ERR_UNCONFIRMED, ZCUBE_ERR_PEER_RESTARTED, ZCUBE_ERR_UNREACHABLE,
                             ZCUBE_ERR_FENCED};
@@ -83,6 +84,7 @@ void Scenario::run(zcube_counters& totals) {
   }
   for (const auto& repair : repairs_) repair();
   check_recovery();
+  check_aborts();
   check_idle_and_close(totals);
 }
 
@@ -93,6 +95,8 @@ void Scenario::act() {
   if (!actor.node->running() || actor.closing) return;
   if (choice < 20 || actor.handles.empty()) {
     connect(actor, *world_.pick(cluster.nodes));
+  } else if (choice < 21) {
+    break_flush(actor);
   } else if (choice < 76) {
     submit(actor, world_.pick(actor.handles));
   } else if (choice < 82) {
@@ -128,6 +132,7 @@ Job& Scenario::submit(Actor& actor, const Handle& handle) {
   if (!message) {
     job.op = world_.chance(0.3) ? Op::kRead : Op::kWrite;
     job.flags = (world_.chance(0.5) ? ZCUBE_NOTIFY : 0) | (world_.chance(0.1) ? ZCUBE_LOW_LATENCY : 0);
+    if (world_.chance(0.2)) job.flags |= ZCUBE_DEFER_FLUSH;
     Actor& target = actors_[job.to_host];
     if (world_.chance(0.2) && target.node->running() && !target.closing) {
       const zcube_tag tag = target.tags.emplace_back(++cluster.last_id);
@@ -146,16 +151,30 @@ Job& Scenario::submit(Actor& actor, const Handle& handle) {
     job.timeout = world_.up_to(world_.chance(0.5) ? 2ms : 500ms);
     job.excuses.insert({ZCUBE_ERR_TIMEOUT, ZCUBE_ERR_UNCONFIRMED});
   }
-  job.excuses.merge(std::set(causes_[{actor.node->host, job.to_host}]));
+  if (handle.incarnation != handle.to->incarnation()) job.excuses.insert(kPeerDies);
+  if (handle.to->flush_fails) job.excuses.insert(ZCUBE_ERR_SYSTEM);
+  excuse(job, actor.node->host, slot);
   if (retired_tags_.contains(job.tag)) job.excuses.insert(ZCUBE_ERR_FENCED);
   actor.node->submit(job);
   return job;
 }
 
-void Scenario::add_cause(unsigned from, unsigned to, std::initializer_list<zcube_status> statuses) {
-  causes_[{from, to}].insert(statuses);
+void Scenario::excuse(Job& job, unsigned from, unsigned slot) {
+  std::vector<Cause*> settled_by_success;
+  for (Cause& cause : causes_) {
+    if (cause.known || cause.from != from || cause.to != job.to_host || cause.slot.value_or(slot) != slot) continue;
+    job.excuses.insert(cause.statuses.begin(), cause.statuses.end());
+    if (world_.now() > cause.over_at && job.bytes > 0) settled_by_success.push_back(&cause);
+  }
+  job.on_end = [&job, settled_by_success] {
+    for (Cause* cause : settled_by_success) cause->known = cause->known || job.outcome.ok();
+  };
+}
+
+Scenario::Cause& Scenario::add_cause(unsigned from, unsigned to, std::initializer_list<zcube_status> statuses) {
   const uint64_t sender = cluster.nodes[from]->incarnation();
   referee_.excuse(statuses, [&](const Job& job) { return job.from == sender && job.to_host == to; });
+  return causes_.emplace_back(Cause{from, to, statuses});
 }
 
 void Scenario::cancel() {
@@ -168,6 +187,7 @@ void Scenario::cancel() {
   });
   for (const auto& node : cluster.nodes) {
     if (node->incarnation() != job.from) continue;
+    if (whole_tag) referee_.tag_cancelled(job.from, job.tag);
     node->request([&job, whole_tag](Core& core) { whole_tag ? core.cancel_tag(job.peer, job.tag) : core.cancel(job); });
   }
 }
@@ -177,38 +197,57 @@ void Scenario::fence_tag(Actor& actor) {
   const zcube_tag tag = world_.pick(actor.tags);
   retired_tags_.insert(tag);
   referee_.excuse({ZCUBE_ERR_FENCED}, [&](const Job& job) { return job.tag == tag; });
-  actor.node->fence(Fence::kTag, tag, fence_timeout()).on_end = [this, tag] { referee_.fenced_tags.insert(tag); };
+  Job& fence = actor.node->fence(Fence::kTag, tag, fence_timeout());
+  fence.on_end = [this, tag, &fence] { referee_.tag_fenced(tag, fence); };
 }
 
 void Scenario::fence_peer(Actor& actor) {
   const Handle handle = world_.pick(actor.handles);
-  add_cause(handle.to->host, actor.node->host, {ZCUBE_ERR_FENCED});
-  // Only a pinned handle tells the referee whom it names. What still waits for an introduction is not the target's yet.
+  Cause& cause = add_cause(handle.to->host, actor.node->host, {ZCUBE_ERR_FENCED});
+  // Only a pinned handle tells the referee whom it names.
   std::vector<Job*> covered;
   for (const auto& job : referee_.jobs()) {
-    if (handle.pinned && job->from == handle.incarnation && job->to_host == actor.node->host && job->session != 0) {
+    if (handle.pinned && job->from == handle.incarnation && job->to_host == actor.node->host)
       covered.push_back(job.get());
-    }
   }
   Job& fence = actor.node->fence(Fence::kPeer, handle.peer, fence_timeout());
-  fence.on_end = [covered, &fence] {
-    for (Job* job : covered) job->fenced = job->fenced || fence.outcome.ok();
+  fence.on_end = [this, covered, &fence, &cause] {
+    cause.over_at = world_.now();
+    for (Job* job : covered) {
+      if (!fence.outcome.ok() || (job->to != 0 && job->to != fence.from)) continue;
+      job->fenced_by = fence.from;
+      require(job->hidden == 0, "visible: a fence ended before its data showed");
+    }
   };
 }
 
 void Scenario::recycle_region(Actor& actor) {
   const auto slot = static_cast<unsigned>(world_.below(Node::kSlots));
   if (!actor.node->slot_ready(slot)) return;
-  for (const auto& sender : cluster.nodes) add_cause(sender->host, actor.node->host, {ZCUBE_ERR_REMOTE_ACCESS});
-  actor.node->recycle_region(slot, fence_timeout());
+  std::vector<Cause*> causes;
+  for (const auto& sender : cluster.nodes) {
+    causes.emplace_back(&add_cause(sender->host, actor.node->host, {ZCUBE_ERR_REMOTE_ACCESS}))->slot = slot;
+  }
+  actor.node->recycle_region(slot, fence_timeout(), [this, causes] {
+    for (Cause* cause : causes) cause->over_at = world_.now();
+  });
+}
+
+void Scenario::break_flush(Actor& actor) {
+  if (std::exchange(actor.node->flush_fails, true)) return;
+  referee_.excuse({ZCUBE_ERR_SYSTEM}, [&](const Job& job) { return job.to_host == actor.node->host; });
+  world_.after(world_.up_to(100ms), [node = actor.node] { node->flush_fails = false; });
 }
 
 void Scenario::disconnect(Actor& actor) {
   const Handle handle = actor.handles.back();
   actor.handles.pop_back();
-  add_cause(actor.node->host, handle.to->host, kSessionEnds);
-  add_cause(handle.to->host, actor.node->host, kSessionEnds);
-  actor.node->request([handle](Core& core) { core.disconnect(handle.peer); });
+  Cause& out = add_cause(actor.node->host, handle.to->host, kSessionEnds);
+  Cause& back = add_cause(handle.to->host, actor.node->host, kSessionEnds);
+  actor.node->request([this, handle, &out, &back](Core& core) {
+    core.disconnect(handle.peer);
+    out.over_at = back.over_at = world_.now() + kLeaving;
+  });
   // Sometimes both ends let go at once.
   Actor& other = actors_[handle.to->host];
   if (world_.chance(0.3) && other.node->running() && !other.handles.empty()) disconnect(other);
@@ -216,16 +255,18 @@ void Scenario::disconnect(Actor& actor) {
 
 void Scenario::restart(Actor& actor) {
   Node& node = *actor.node;
+  const bool graceful = world_.chance(0.5) && !node.paused();
+  const Duration downtime = (graceful ? kLeaving : 0ms) + world_.up_to(world_.chance(0.5) ? 1ms : 2s);
+  const Time back_at = world_.now() + downtime;
   for (const auto& other : cluster.nodes) {
-    add_cause(other->host, node.host, kPeerDies);
+    add_cause(other->host, node.host, kPeerDies).over_at = back_at;
     // With no lane left to confirm it, a death looks like a pause to an end that did not dial.
     if (has_lasting_fault_) add_cause(other->host, node.host, {ZCUBE_ERR_TIMEOUT});
-    add_cause(node.host, other->host, kSessionEnds);
+    add_cause(node.host, other->host, kSessionEnds).over_at = back_at;
   }
-  const bool graceful = world_.chance(0.5) && !node.paused();
   actor.closing = true;
   graceful ? node.request([](Core& core) { core.close(); }) : node.kill();
-  world_.after((graceful ? 1001ms : 0ms) + world_.up_to(world_.chance(0.5) ? 1ms : 2s), [&actor, &node] {
+  world_.after(downtime, [&actor, &node] {
     require(!node.running(), "good guest: closing outlasted its bound");
     actor = {&node};
     node.start();
@@ -304,6 +345,18 @@ void Scenario::partition() {
     add_cause(other, 0, {ZCUBE_ERR_TIMEOUT, ZCUBE_ERR_UNCONFIRMED});
   }
   impair({[](Port from, Port to) { return (from.host == 0) != (to.host == 0); }, 1}, 1h);
+}
+
+// A target that still holds a tag, and has not lost its sender, has heard of each ZCUBE_LAST that failed.
+void Scenario::check_aborts() const {
+  for (const auto& job : referee_.jobs()) {
+    if ((job->requested_flags & ZCUBE_LAST) == 0 || job->outcome.ok() || retired_tags_.contains(job->tag)) continue;
+    const auto lost_touch = [&](const Cause& cause) {
+      return cause.to == job->to_host && cause.statuses.contains(ZCUBE_ERR_UNCONFIRMED);
+    };
+    if (job->cause == ZCUBE_ERR_UNCONFIRMED || std::ranges::any_of(causes_, lost_touch)) continue;
+    require(referee_.failed_requests.contains(job->tag), "once: a target never heard that its request failed");
+  }
 }
 
 // With every fault repaired, fresh work succeeds and takes the paths that it would have taken at the start.

@@ -1,6 +1,8 @@
 // A random story for a cluster: work and faults at once, then repair, then a check that all is well.
 #pragma once
 
+#include <list>
+
 #include "node.hpp"
 
 namespace zcube::sim {
@@ -32,7 +34,19 @@ class Scenario {
     std::vector<zcube_tag> tags;  // the latest, fenced or not
     bool closing = false;
   };
+  // Something that may fail even later transfers from one host to another, until its news has arrived. A write that
+  // was submitted after `over_at` shows that by succeeding.
+  struct Cause {
+    unsigned from = 0;
+    unsigned to = 0;
+    std::set<zcube_status> statuses;
+    std::optional<unsigned> slot;  // if it bears on one only
+    Time over_at = kNever;
+    bool known = false;
+  };
 
+  Cause& add_cause(unsigned from, unsigned to, std::initializer_list<zcube_status> statuses);
+  void excuse(Job& job, unsigned from, unsigned slot);
   void act();
   Handle connect(Actor& actor, Node& to);
   Job& submit(Actor& actor, const Handle& handle);
@@ -47,6 +61,8 @@ class Scenario {
   void fault();
   void lasting_fault();
   void partition();
+  void break_flush(Actor& actor);
+  void check_aborts() const;
   void check_recovery();
   void check_idle_and_close(zcube_counters& totals);
   Duration fence_timeout() { return world_.chance(0.5) ? world_.up_to(5ms) : world_.up_to(1s); }
@@ -55,9 +71,7 @@ class Scenario {
   Referee& referee_;
   std::vector<Actor> actors_;
   std::set<zcube_tag> retired_tags_;
-  // Host pairs on which something has happened that may fail even later transfers, and how.
-  std::map<std::pair<unsigned, unsigned>, std::set<zcube_status>> causes_;
-  void add_cause(unsigned from, unsigned to, std::initializer_list<zcube_status> statuses);
+  std::list<Cause> causes_;
   uint64_t last_impairment_ = 0;
   bool has_lasting_fault_ = false;
   std::vector<std::function<void()>> repairs_;

@@ -41,7 +41,7 @@ void LaneEnd::close() {
 }
 
 void LaneEnd::post(const ChunkRequest& chunk) {
-  enqueue({.op = chunk.op, .tag = chunk.tag, .spans = {chunk.spans.begin(), chunk.spans.end()}});
+  enqueue({.op = chunk.op, .tag = chunk.tag, .spans = {chunk.spans.begin(), chunk.spans.end()}, .flush = chunk.flush});
 }
 
 void LaneEnd::send(std::string_view frame) { enqueue({.frame = std::string(frame)}); }

@@ -46,7 +46,8 @@ class LaneEnd : public std::enable_shared_from_this<LaneEnd> {
     Op op = Op::kWrite;
     zcube_tag tag = 0;
     std::vector<Span> spans;  // empty for a frame
-    ChunkRequest chunk() const { return {op, tag, spans}; }
+    FlushWord flush;
+    ChunkRequest chunk() const { return {.op = op, .tag = tag, .spans = spans, .flush = flush}; }
   };
 
   void to_other(uint64_t bytes, std::function<void(LaneEnd&)> arrival);

@@ -33,7 +33,7 @@ TcpLane::TcpLane(Shared& shared, LaneId id, Fd socket, unsigned port)
 TcpLane::~TcpLane() { abort_connection(socket_); }
 
 void TcpLane::start(uint32_t events) {
-  watch_.emplace(shared_.poller, socket_.get(), events, [this](uint32_t happened) { ready(happened); });
+  watch_.emplace(shared_.poller, socket_.get(), events | EPOLLRDHUP, [this](uint32_t happened) { ready(happened); });
   expect_header();
 }
 
@@ -42,7 +42,7 @@ void TcpLane::want_flush() {
 }
 
 void TcpLane::watch_socket() {
-  if (watch_) watch_->change((reading_ == Reading::kPaused ? 0U : EPOLLIN) | (blocked_ ? EPOLLOUT : 0U));
+  if (watch_) watch_->change((reading_ == Reading::kPaused ? 0U : EPOLLIN) | (blocked_ ? EPOLLOUT : 0U) | EPOLLRDHUP);
 }
 
 void TcpLane::put_header(const Header& header) {
@@ -91,6 +91,7 @@ void TcpLane::flush() {
   if (result == IoResult::kFailed) {
     // The peer's last words may be waiting in front of its reset.
     const std::string cause = errno_text(errno);
+    abandoned_ = true;
     receive();
     return fail(cause);
   }
@@ -154,12 +155,17 @@ void TcpLane::ready(uint32_t events) {
     connecting_ = false;
     report({.kind = WireEvent::Kind::kConnected});
   }
-  if (reading_ == Reading::kPaused && (events & (EPOLLERR | EPOLLHUP)) != 0) return fail("the peer closed it");
+  abandoned_ = abandoned_ || (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0;
+  if (reading_ == Reading::kPaused && abandoned_) return fail("the peer closed it");
   if ((events & ~EPOLLOUT) != 0) receive();
   if ((events & EPOLLOUT) != 0) {
     blocked_ = false;
     want_flush();
   }
+}
+
+bool TcpLane::in_write() const {
+  return reading_ == Reading::kPayload || (!own_ && (reading_ == Reading::kStaged || reading_ == Reading::kPaused));
 }
 
 // A correct peer has drained before anything is revoked. This stops one that has not.
@@ -169,9 +175,7 @@ bool TcpLane::still_allowed() {
   const auto allowed = [&](const ChunkRequest& chunk) {
     return shared_.placer.check(chunk, port_) == Verdict::kAllowed;
   };
-  const bool staged = reading_ == Reading::kStaged || reading_ == Reading::kPaused;
-  const bool in_write = reading_ == Reading::kPayload || (staged && !own_);
-  const bool fine = (!in_write || allowed({Op::kWrite, header_.tag, spans_})) &&
+  const bool fine = (!in_write() || allowed({Op::kWrite, header_.tag, spans_})) &&
                     std::ranges::all_of(placing_,
                                         [&](const Served& write) {
                                           return allowed({Op::kWrite, write.tag, write.spans});
@@ -185,6 +189,7 @@ bool TcpLane::still_allowed() {
 
 void TcpLane::receive() {
   if (!still_allowed()) return;
+  if (abandoned_ && in_write()) return fail("the peer closed it");
   reader_.start_turn();
   while (watch_ && reading_ != Reading::kPaused) {
     const IoResult result = reader_.read_from(socket_.get(), shared_.scratch);
@@ -265,7 +270,7 @@ void TcpLane::extents_arrived() {
     to_discard_ += extents_[i].length;
   }
   const Op op = header_.kind == kWrite ? Op::kWrite : Op::kRead;
-  verdict_ = shared_.placer.check({op, header_.tag, spans_}, port_);
+  verdict_ = abandoned_ ? Verdict::kFenced : shared_.placer.check({op, header_.tag, spans_}, port_);
   const bool staged = on_device(spans_, kRemoteSide);
   if (verdict_ != Verdict::kAllowed) {
     if (op == Op::kRead) to_discard_ = 0;

@@ -93,6 +93,7 @@ class TcpLane {
   void watch_socket();
   void expect_header();
   void put_header(const Header& header);
+  bool in_write() const;
   bool still_allowed();
   void report(WireEvent event);
   void fail(const std::string& cause);
@@ -108,6 +109,7 @@ class TcpLane {
   bool unflushed_ = false;
   bool blocked_ = false;
   bool grown_ = false;
+  bool abandoned_ = false;  // by the peer: its frames are still read, but none of its chunks is placed
   unsigned port_ = 0;
 
   ByteWriter writer_;

@@ -31,7 +31,7 @@ class VerbsWire final : public Wire {
   WireLimits limits() const override { return limits_; }
   bool takes_dmabuf() const override { return true; }
   std::unique_ptr<Registration> register_memory(const Memory& memory) override;
-  Outcome make_visible() override { return flusher_.flush(); }
+  Outcome make_visible(bool /*unflushed*/) override { return flusher_.flush(); }
   PortInfo bind_port(unsigned number, const PortBinding& binding, std::string& problem) override;
 
   LaneId dial(const LaneRequest& request) override;

@@ -19,6 +19,8 @@ namespace {
 constexpr Duration kSpinTime = 2ms;
 constexpr Duration kNap = 1ms;
 constexpr Duration kLinkCheckPeriod = 10ms;
+// A sender waits for longer than this before it gives a lane up.
+constexpr Duration kLongPollingGap = 5ms;
 
 // Names a region to the placer, with a key that no live region has.
 class KeyedRegistration final : public Registration {
@@ -128,6 +130,8 @@ class DpdkWire final : public Wire {
   void arm(bool own_chunks) override;
 
  private:
+  void catch_up(unsigned port);
+
   const Doorbell mail_;
   const Poller::Watch mail_watch_;
   const Doorbell spinner_;  // left ringing, it keeps the poller from sleeping
@@ -141,6 +145,7 @@ class DpdkWire final : public Wire {
   bool spinning_ = false;
   bool moved_ = false;  // a packet, since the last `arm`
   Time moved_at_{};
+  Time polled_at_{};
   Time check_links_at_{};
 };
 
@@ -149,10 +154,22 @@ void DpdkWire::flush() {
   for (const auto& nic : nics_) moved_ = nic->take_sent() || moved_;
 }
 
+// The thread may have been held up, and a sender's reset may wait behind the writes that it has given up.
+void DpdkWire::catch_up(unsigned port) {
+  constexpr size_t kMostFrames = 4096;
+  std::vector<std::pair<std::string, bool>> backlog;
+  const auto keep = [&](std::string_view frame, bool summed) { backlog.emplace_back(frame, summed); };
+  while (backlog.size() < kMostFrames && nics_[port]->receive(keep)) continue;
+  for (const auto& [frame, summed] : backlog) station_.look_for_reset(port, frame, summed);
+  for (const auto& [frame, summed] : backlog) moved_ = station_.receive(port, frame, summed, Clock::now()) || moved_;
+}
+
 void DpdkWire::poll() {
+  const Time last_poll = std::exchange(polled_at_, Clock::now());
   // Bounded, so that a flood leaves time for answers and for the core.
   constexpr unsigned kMostBursts = 4;
   for (unsigned port = 0; port < nics_.size(); ++port) {
+    if (polled_at_ - last_poll > kLongPollingGap) catch_up(port);
     for (unsigned burst = 0; burst < kMostBursts; ++burst) {
       const Time now = Clock::now();
       // Broadcasts and other strays are no reason to spin.

@@ -202,7 +202,8 @@ bool PacketLane::land_write(Inbox::Stub& stub, std::string_view body) {
   std::vector<Span>& spans = shared_.spans;
   spans.clear();
   if (!take_extents(body, stub.header.count, spans) || total_length(spans) != body.size()) return false;
-  stub.header.verdict = shared_.placer.check({Op::kWrite, stub.header.subject, spans}, identity.port);
+  stub.header.verdict =
+      abandoned ? Verdict::kFenced : shared_.placer.check({Op::kWrite, stub.header.subject, spans}, identity.port);
   if (stub.header.verdict != Verdict::kAllowed) return true;
   shared_.pieces.clear();
   for (const Span& span : spans) shared_.pieces.push_back({reinterpret_cast<void*>(span.remote), span.length});

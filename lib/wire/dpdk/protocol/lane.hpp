@@ -44,6 +44,7 @@ class PacketLane {
   Time transmit(Time now);
 
   const Identity identity;
+  bool abandoned = false;  // a reset waits behind its packets, so none of its writes is placed
 
  private:
   enum class State { kDialling, kOffered, kOpen, kFailed };

@@ -77,6 +77,17 @@ bool Station::receive(unsigned port, std::string_view frame, bool summed, Time n
   return false;
 }
 
+void Station::look_for_reset(unsigned port, std::string_view frame, bool summed) {
+  const auto parsed = parse_frame(frame, summed);
+  const auto* datagram = std::get_if<Datagram>(&parsed);
+  std::string_view body = datagram != nullptr ? datagram->payload : std::string_view();
+  Header header;
+  if (!take(body, header) || header.kind != Kind::kReset || (header.flags & kFromOwner) == 0) return;
+  if (PacketLane* lane = find(false, header.token, port, datagram->envelope.source, header.service)) {
+    lane->abandoned = true;
+  }
+}
+
 PacketLane* Station::find(bool own, uint64_t token, unsigned port, Ipv4 remote, uint16_t service) {
   const auto entry = by_token_[own].find(token);
   if (entry == by_token_[own].end()) return nullptr;

@@ -29,6 +29,8 @@ class Station {
   // Takes any bytes as an Ethernet frame. `summed`: the NIC has checked its UDP checksum.
   // Returns whether it was addressed to this station's protocol.
   bool receive(unsigned port, std::string_view frame, bool summed, Time now);
+  // For frames that have waited, before any of them is received.
+  void look_for_reset(unsigned port, std::string_view frame, bool summed);
   // Gives a turn to each lane that has something to do, and flushes the NICs.
   void transmit(Time now);
   // When to call `transmit` at the latest.
