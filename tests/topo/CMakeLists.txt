@@ -5,7 +5,7 @@ target_compile_options(topo_test PRIVATE -O0)
 add_test(NAME topo COMMAND topo_test)
 set_tests_properties(topo PROPERTIES LABELS quick)
 
-set(groups plan load fabric)
+set(groups plan load fabric outputs)
 # A sanitizer cannot run under a limit on address space.
 if(NOT ZCUBE_SANITIZE)
   list(APPEND groups full_size)

@@ -141,6 +141,81 @@ test_fabric() {
   has out '=&lt;b&gt;\x1b'
 }
 
+test_outputs() {
+  seq -f 'gpu-%g' 32 >hosts.txt
+  local write=(write-fabric hosts.txt --pci 1a:00.0 "${small[@]}") load=(load "${small[@]}") line arguments
+  topo 0 "${write[@]}"
+  mv out expected.toml
+
+  # Whatever fails, the old files stay and no other appears.
+  mkdir kept
+  echo old | tee kept/a >kept/b
+  intact() { [[ $(ls -A kept) == $'a\nb' && $(cat kept/*) == $'old\nold' ]] || fail "a file changed: $(ls -Al kept)"; }
+  for line in "${write[*]} --output" "draw ${small[*]} --output" "${load[*]} --"{plot,links-csv,rates-csv}; do
+    read -ra arguments <<<"$line"
+    (ulimit -f 1 && topo 1 "${arguments[@]}" kept/a && topo 1 "${arguments[@]}" kept/new)
+    has err 'File too large'
+    if "$zcube" topo "${arguments[@]}" kept/a --json >/dev/full 2>err; then fail "no error from $line"; fi
+    has err 'cannot write to standard output'
+    topo 2 "${arguments[@]}" ''
+    topo 1 "${arguments[@]}" kept
+    intact
+  done
+  topo 1 "${load[@]}" --plot kept/a --links-csv kept/new --rates-csv missing/rates.csv
+  topo 1 "${load[@]}" --plot kept/a --links-csv kept/b --rates-csv /dev/full
+  intact
+  mkfifo pipe
+  "$zcube" topo "${load[@]}" --plot kept/a --rates-csv pipe &
+  until [[ $(find kept -name '.zcube-*' -size +0) ]]; do sleep 0.02; done
+  kill $!
+  wait $! || true
+  intact
+
+  # No output takes the place of an input or of another output, under any name.
+  ln hosts.txt hard && ln -s hosts.txt soft && ln -s kept/new dangling && ln -s kept folder
+  echo 'nics = 32' >settings.toml
+  echo 'a secret that is long enough to be used' >secret
+  chmod 600 secret
+  topo 2 "${write[@]}" --output hard
+  topo 2 "${write[@]}" --output soft
+  topo 2 write-fabric - --pci 1a:00.0 "${small[@]}" --output soft <hosts.txt
+  has err 'would be overwritten'
+  ZCUBE_CONFIG=settings.toml topo 2 "${write[@]}" --output settings.toml
+  has err 'would be overwritten'
+  topo 2 draw "${small[@]}" --secret-file secret --output secret
+  has err 'would be overwritten'
+  for line in dangling folder/new "$PWD/kept/new"; do topo 2 "${load[@]}" --plot kept/new --links-csv "$line"; done
+  topo 2 "${load[@]}" --plot - --links-csv /dev/stdout
+  topo 2 "${load[@]}" --plot /dev/stdout --json
+  lines hosts.txt 32
+  intact
+
+  # A link still leads to the file, which keeps its mode. A reader of the old file sees it whole.
+  chmod 640 kept/a
+  ln -s kept/a link
+  { topo 0 "${write[@]}" --output link && [[ $(cat) == old ]]; } <kept/a || fail "the old file was written to"
+  (umask 022 && topo 0 "${write[@]}" --output dangling)
+  [[ -L link && -L dangling && $(stat -c %a kept/a kept/new) == $'640\n644' ]] || fail "$(ls -l . kept)"
+  cmp kept/a expected.toml
+  cmp kept/new expected.toml
+  topo 0 write-fabric hosts.txt --pci 1a:00.0 --fabric link --output link
+  chmod 444 kept/b
+  if [[ ! -w kept/b ]]; then topo 1 "${write[@]}" --output kept/b; fi
+
+  # Streams get the content alone, after what they already hold.
+  "$zcube" topo "${write[@]}" --output /dev/stdout | cmp - expected.toml
+  cmp pipe expected.toml &
+  topo 0 "${write[@]}" --output pipe
+  wait $!
+  echo first >log
+  "$zcube" topo "${write[@]}" --output /dev/stdout >>log
+  topo 0 "${write[@]}" --output /dev/fd/3 3>>log
+  cat <(echo first) expected.toml expected.toml | cmp - log
+  topo 0 "${load[@]}" --flows - --rates-csv - <<<0,9,4096
+  has out zcube,0,9,4096,
+  "$zcube" topo "${load[@]}" --plot /dev/null --links-csv /dev/null --json >/dev/null
+}
+
 test_full_size() {
   ulimit -v $((1 << 20))
   topo 0 load "${full[@]}" --flow-count 100000 --json

@@ -28,7 +28,9 @@ add_library(zcube_topo STATIC
   load.cpp
   load_output.cpp
   load_plot.cpp
+  outputs.cpp
   path.cpp
+  replacement.cpp
   site.cpp
   tenants.cpp)
 target_link_libraries(zcube_topo PUBLIC zcube_topo_model zcube_topo_text PRIVATE nlohmann_json::nlohmann_json)

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "topo/io.hpp"
+#include "topo/outputs.hpp"
 #include "topo/path.hpp"
 #include "topo/run.hpp"
 #include "topo/site.hpp"
@@ -126,7 +127,7 @@ std::string end_legend(const char* role, uint32_t nic, const NicLabels& labels) 
 
 int run_draw(const Flags& flags) {
   const detail::Settings settings = fabric_settings(flags.settings);
-  check_outputs(flags, settings.fabric_path);
+  check_outputs(flags, settings);
   const Shape shape = settings.shape;
   const Wiring wiring = Wiring::full(shape);
   std::optional<TopoReport> pair;

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "topo/io.hpp"
+#include "topo/outputs.hpp"
 #include "topo/run.hpp"
 #include "topo/site.hpp"
 #include "topo/text/escape.hpp"
@@ -119,20 +120,21 @@ Json fabric_json(Shape shape, size_t listed, const Inventory& inventory) {
 
 int run_write_fabric(const Flags& flags) {
   constexpr size_t kLargestFabricFile = size_t{16} << 20;
-  check_outputs(flags);
   // It may well name the file that is about to be written.
   if (flags.settings.values.contains("nics")) unsetenv("ZCUBE_FABRIC");
-  const Shape shape = fabric_settings(flags.settings).shape;
+  detail::Settings settings = fabric_settings(flags.settings);
+  // The fabric file that gave the shape may be written anew.
+  settings.fabric_path.clear();
+  check_outputs(flags, settings);
+  const Shape shape = settings.shape;
   const Inventory inventory = read_inventory(flags.inventory.value_or(""), flags, shape);
   if (const std::vector<Finding> findings = audit(inventory.nics); !findings.empty()) {
     bad_usage(findings.front().place + ": " + findings.front().message);
   }
   const std::string toml = fabric_toml(shape, inventory.nics);
   if (toml.size() > kLargestFabricFile) bad_usage("the fabric file would pass its limit of 16 MiB: use shorter names");
-  deliver(flags, toml, "toml", fabric_json(shape, inventory.nics.size(), inventory));
-  if (flags.output && *flags.output != "-" && !flags.json) {
-    absl::PrintF("%s: %d of %d NICs listed\n", visible(*flags.output), inventory.nics.size(), shape.nics);
-  }
+  deliver(flags, toml, "toml", fabric_json(shape, inventory.nics.size(), inventory),
+          absl::StrCat(inventory.nics.size(), " of ", shape.nics, " NICs listed"));
   return kExitOk;
 }
 

@@ -11,6 +11,7 @@
 #include "topo/load_report.hpp"
 #include "topo/model/by_flow.hpp"
 #include "topo/model/by_switch.hpp"
+#include "topo/outputs.hpp"
 #include "topo/run.hpp"
 #include "topo/site.hpp"
 #include "topo/text/escape.hpp"
@@ -119,7 +120,7 @@ void add_routing(LoadReport& report, const char* name, Router router) {
 
 int run_load(const Flags& flags) {
   const detail::Settings settings = fabric_settings(flags.settings);
-  check_outputs(flags, settings.fabric_path);
+  check_outputs(flags, settings);
   const Shape shape = settings.shape;
   LoadReport report{
       .wiring = modelled_wiring(flags, shape),
@@ -135,11 +136,14 @@ int run_load(const Flags& flags) {
   add_routing(report, "same-port", Router(zcube, shape, detail::Pairing::kSame, settings.detours));
   add_routing(report, "fat-tree", Router(Network::fat_tree(report.wiring, report.nics_per_host, report.failures)));
 
-  if (flags.plot) write_output(*flags.plot, [&](FILE* file) { std::fputs(plot_times(report).c_str(), file); });
-  if (flags.links_csv) write_output(*flags.links_csv, [&](FILE* file) { write_links_csv(report, file); });
-  if (flags.rates_csv) write_output(*flags.rates_csv, [&](FILE* file) { write_rates_csv(report, file); });
-  if (flags.plot == "-" || flags.links_csv == "-" || flags.rates_csv == "-") return kExitOk;
-  flags.json ? print_load_json(report) : print_load_text(report);
+  std::vector<Output> outputs;
+  if (flags.plot) outputs.push_back({*flags.plot, [&](FILE* file) { std::fputs(plot_times(report).c_str(), file); }});
+  if (flags.links_csv) outputs.push_back({*flags.links_csv, [&](FILE* file) { write_links_csv(report, file); }});
+  if (flags.rates_csv) outputs.push_back({*flags.rates_csv, [&](FILE* file) { write_rates_csv(report, file); }});
+  write_outputs(outputs, [&] {
+    if (std::ranges::any_of(outputs, is_standard_output, &Output::path)) return;
+    flags.json ? print_load_json(report) : print_load_text(report);
+  });
   return kExitOk;
 }
 

@@ -10,8 +10,9 @@ namespace {
 
 bool is_harmless(char32_t c) {
   const auto within = [c](char32_t first, char32_t last) { return first <= c && c <= last; };
-  return !(c < 0x20 || within(0x7f, 0x9f) || within(0x200b, 0x200f) || within(0x2028, 0x202e) ||
-           within(0x2066, 0x2069) || within(0xd800, 0xdfff) || c == 0xfeff || within(0xfffe, 0xffff) || c > 0x10ffff);
+  return !(c < 0x20 || within(0x7f, 0x9f) || c == 0xad || c == 0x61c || within(0x200b, 0x200f) ||
+           within(0x2028, 0x202e) || within(0x2060, 0x206f) || within(0xe0000, 0xe007f) || within(0xd800, 0xdfff) ||
+           c == 0xfeff || within(0xfffe, 0xffff) || c > 0x10ffff);
 }
 
 // The length of the character that starts `text`, or 0 if it must be escaped.
