@@ -4,6 +4,7 @@
 #include "fuzzer.hpp"
 #include "topo/text/escape.hpp"
 #include "topo/text/flow_list.hpp"
+#include "topo/text/host_names.hpp"
 #include "topo/text/inventory.hpp"
 #include "topo/text/lists.hpp"
 #include "topo/text/numbers.hpp"
@@ -25,9 +26,13 @@ bool feed_flows(std::string_view input) {
 }
 
 Inputs flow_seeds() {
-  return {"from,to,bytes\n0,1029,1572864\n7,3,\n", "\xef\xbb\xbfsep=;\r\nFrom;To;Size (MiB)\r\n0;1.029;1,5\r\n",
+  return {"from,to,bytes\n0,1029,1572864\n7,3,\n",
+          "\xef\xbb\xbfsep=;\r\nFrom;To;Size (MiB)\r\n0;1.029;1,5\r\n",
           "A title,,\n,,\n SRC , Dst , note \n\"nic0\",\"1,029\",\"a,\n\"\"b\"\n",
-          "| from | to | bytes |\n|---|---|---|\n| 0 | 1.024E+03 | 1536K |\n", as_utf16("0\t1\t2\n")};
+          "| from | to | bytes |\n|---|---|---|\n| 0 | 1.024E+03 | 1536K |\n",
+          as_utf16("0\t1\t2\n"),
+          "# from to size (MB) job\n0 1 2 a # b\nTotal\n",
+          "from,to,size,unit\n0,1,2,GB\n"};
 }
 
 bool feed_inventory(std::string_view input) {
@@ -36,14 +41,19 @@ bool feed_inventory(std::string_view input) {
     for (const FabricNic& nic : topo::parse_inventory(input, "h.csv", {8, 2}, "1a:00.0,3e:00.0").nics) {
       expect(nic.index >= std::exchange(next, nic.index + 1) && nic.index < 8, "indexes rise, within the fabric");
       expect(nic.node.find_first_of("\"\\\n") == std::string::npos, "a name cannot break out of a fabric file");
+      expect(nic.node.empty() || topo::host_name_problem(nic.node).empty(), "check-fabric would pass the name");
       expect(nic.addresses.size() == 2 || (!nic.node.empty() && !nic.pci.empty()), "a NIC can be found");
     }
   });
 }
 
 Inputs inventory_seeds() {
-  return {"Our hosts\nHostname\na\nb\n", "Host;PCI\r\na;1a:00.0, 3e:00.0\r\n",
-          "index,node,pci,s_pci,m_switch\n0,a,1a:00.0,3e:00.0,switch1\n", "IP (S),IP (M)\n10.2.0.2/24,10.1.0.2/24\n"};
+  return {"Our hosts\nHostname\na\nb\n",
+          "NAME STATUS\ngpu-1 Ready\n#gpu-2 Ready\n(1 row)\n",
+          "#,node,note\n1,a,\"b\nc\"\n",
+          "Host;PCI\r\na;1a:00.0, 3e:00.0\r\n",
+          "index,node,pci,s_pci,m_switch\n0,a,1a:00.0,3e:00.0,switch1\n",
+          "IP (S),IP (M)\n10.2.0.2/24,10.1.0.2/24\n"};
 }
 
 // The first byte picks the list.

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "topo/text/escape.hpp"
 #include "topo/text/flow_list.hpp"
+#include "topo/text/host_names.hpp"
 #include "topo/text/inventory.hpp"
 #include "topo/text/lists.hpp"
 
@@ -78,6 +79,77 @@ TEST(FlowList, NamesTheLineAndTheCause) {
                              {"PK\x03\x04", "save the sheet as CSV"}});
 }
 
+TEST(FlowList, TakesTheUnitFromWhereverItIsWritten) {
+  for (const char* text : {
+           "from,to,Size [MB]\n0,9,549\n",
+           "from,to,size_mb\n0,9,549\n",
+           "from,to,SizeInMegabytes\n0,9,549\n",
+           "from,to,Bytes (MiB)\n0,9,549\n",
+           "from,to,MB\n0,9,549\n",
+           "from,to,Transfer volume (KiB)\n0,9,\"562,176.0\"\n",
+           "from,to,\"Size\n(MiB)\"\n0,9,549\n",
+           "from,to,size,unit\n0,9,549,MiB\n",
+           "from,to,size (GB)\n0,9,549 MBytes\n",
+           "from,to,bytes\n0,9,549Mi\n",
+           "from,to,batch size,size (MB)\n0,9,7,549\n",
+           "from,to,size (MB),job\n0,9,549,500\n",
+           "from,to,size (MB),note\n0,9,549,first,\n",
+           "from to size (MiB)\n0 9 549\n",
+           "# to from size (MiB)\n9 0 549\n",
+           "# to from job size\n9 0 4 549M\n",
+           "One flow of 549 MB\nfrom,to,size\n0,9,575668224\n",
+           "# prefill to decode\n0 9 549M  # the only one\n",
+           "from,to,size (MB)\n0,9,549\nTotal,,549\n",
+       }) {
+    EXPECT_TRUE(flows_in(text).flows == (std::vector<Flow>{{0, 9, 549 << 20}})) << text;
+  }
+  EXPECT_EQ(flows_in("from,to,start (ms),rack\n0,9,5,12B\n").flows.at(0).bytes, 77U);
+}
+
+TEST(FlowList, NeverGuessesASize) {
+  for (const std::string unit : {"\u041c\u0411", "\u5146", "Mo", "Mbit", "Mb", "MB/s", "x1000", "%", "pages"}) {
+    expect_refusals(flows_in, {{"from,to,size (" + unit + ")\n0,9,549\n", "f.csv:1: the size column"},
+                               {"from,to,bytes_" + unit + "\n0,9,549\n", "f.csv:1: the size column"},
+                               {"# from to size(" + unit + ")\n0 9 549\n", "f.csv:1: the size column"},
+                               {"from,to,size\n0,9,549 " + unit + "\n", "f.csv:2: bytes"},
+                               {"from,to,size,unit\n0,9,549," + unit + "\n", "f.csv:2: bytes"}});
+  }
+  expect_refusals(flows_in, {{"from,to,size\n0,9,5\nfrom,to,size(\u5146)\n0,9,5\n", "f.csv:3: the size column"},
+                             {"from,to,bytes\n0,9,5 bytesec\n", "not a known unit"},
+                             {"from,to,size,unit\n0,9,549,\n", "f.csv:2: the size \"549\" has no unit"},
+                             {"Sizes in MB\nfrom,to,size\n0,9,549\n", "f.csv:3: the size \"549\" may be in bytes"},
+                             {"# von,nach,MB\n0,9,549\n", "f.csv:2: the size \"549\" may be in bytes"},
+                             {"from,to,Taille (Mo)\n0,9,549\n", "f.csv:2: \"549\" under"},
+                             {"from,to,\u5927\u5c0f\uff08\u5146\uff09\n0,9,549\n", "f.csv:2: \"549\" under"},
+                             {"from,to,Menge\n0,9,549M\n", "f.csv:2: \"549M\" under"},
+                             {"from to note size\n0 9 a 1\n0 9 549\n", "f.csv:3: the row has 3 cells, not 4"}});
+  for (const char* text : {
+           "from,to,bytes,note\n0,9,1,024,\n",
+           "from,to,bytes,note\n0,9,1,024\n",
+           "from,to,bytes,note\n0,9,1,500,\n",
+           "from,to,bytes,note,owner\n0,9,1,500\n",
+           "from,to,bytes,a,b\n0,9,1,572,864,,\n",
+           "from,to,size (MB),note\n0,9,1,5,\n",
+           "from,to,size,note\n0,9,1,5M\n",
+           "from,to,size,note\n0,9,1,5 MB\n",
+           "from;to;size;Einheit\n0;9;549;MB\n",
+           "from to size note\n0 9 549 MB\n",
+           "from to size note\n0 9 1 024\n",
+       }) {
+    expect_refusals(flows_in, {{text, "f.csv:2: "}, {text, "may be part of the size"}});
+  }
+}
+
+TEST(FlowList, LosesNoRow) {
+  expect_refusals(flows_in, {{"job,from,to\na,0,1\n#2,2,3\n", "f.csv:3: \"#2,2,3\" may be a row or a comment"},
+                             {"job,from,to\n# b,2,3\na,0,1\n", "f.csv:2: \"# b,2,3\" may be"},
+                             {"from,to\n0,1\n#2,#3\n", "f.csv:3: "},
+                             {"a,0,1\njob,from,to\nb,2,3\n", "f.csv:1: this looks like data"},
+                             {"nic0,nic1\nfrom,to\n2,3\n", "f.csv:1: this looks like data"},
+                             {"from,to,job\n0,1,\"\n2,3,\"\n", "f.csv:2: a quote opens here and takes in line 3"},
+                             {"job,from,to\na,0,1\nTotal,2,3\n", "f.csv:3: \"Total\" may be a total or data"}});
+}
+
 std::string inventory_in(const std::string& text, const char* host_pci = "") {
   std::string shown;
   for (const detail::FabricNic& nic : parse_inventory(text, "h.csv", {4, 2}, host_pci).nics) {
@@ -116,10 +188,96 @@ TEST(Inventory, NamesTheLineAndTheCause) {
       {{"Hosts\nhost\na\n", "h.csv:2: \"host\" may be a heading"}, {"a\nserver\nb\n", "h.csv:1: \"a\" may be"}});
 }
 
+TEST(Inventory, ReadsListsAsToolsPrintThem) {
+  for (const char* text : {
+           "NAME\ngpu-1\ngpu-2\n",
+           "NODELIST\ngpu-1\ngpu-2\n",
+           "FQDN:\ngpu-1.\nGPU-2\n",
+           "NAME    STATUS   OS-IMAGE\ngpu-1   Ready    Ubuntu 22.04 LTS\ngpu-2   Ready,SchedulingDisabled   RHEL\n",
+           "Mon Jan 5 10:00:00 2026\nNODELIST NODES PARTITION STATE\ngpu-1 1 main* idle\ngpu-2 1 main* alloc\n",
+           "\nName\n----\ngpu-1\ngpu-2\n",
+           " node  | rack\n-------+------\n gpu-1 | A\n gpu-2 | A\n(2 rows)\n",
+           "| Machine | Rack |\n|:--|--:|\n| gpu-1 | 1 |\n| gpu-2 | 1 |\n",
+           "```text\ngpu-1\ngpu-2\n```\n",
+           "gpu-1\ngpu-2\nTotal: 2 hosts\n",
+           "rack,node\nA,gpu-1\nA,gpu-2\nGrand Total,2\n,\n",
+           "name,hostname\nfirst,gpu-1\nsecond,gpu-2\n",
+           "#,node,type\n1,gpu-1,server\n2,gpu-2,server\n",
+           "Our hosts\n#,node\n1,gpu-1\n2,gpu-2\n",
+           "# hosts\n# rack1\ngpu-1  # the first, of two\n#gpu-7\ngpu-2\n",
+           "rack,node\n# rack A\n\"#1\",gpu-1\n#N/A,gpu-2\n",
+           "note,node\n\"two\nlines\",gpu-1\n19\" rack,gpu-2\n",
+           "node,note\ngpu-1,\"a \"\"new\"\" one\nfrom May\"\ngpu-2,\n",
+       }) {
+    SCOPED_TRACE(text);
+    EXPECT_EQ(inventory_in(text, "1a:00.0"), "0 gpu-1 0000:1a:00.0\n1 gpu-2 0000:1a:00.0\n");
+  }
+  EXPECT_EQ(inventory_in("Ada\nBob\n", "1a:00.0"), inventory_in("ada\nbob\n", "1a:00.0"));
+  EXPECT_EQ(inventory_in("dgx1\ngpu-1\n", "1a:00.0"), "0 dgx1 0000:1a:00.0\n1 gpu-1 0000:1a:00.0\n");
+  EXPECT_EQ(inventory_in("node,pci\nhead,1:0.0\ngpu-1\n", "2:0.0"), "0 head 0000:01:00.0\n1 gpu-1 0000:02:00.0\n");
+  EXPECT_EQ(inventory_in("node,pci\na,\"1:0.0\n2:0.0\"\n"), "0 a 0000:01:00.0\n1 a 0000:02:00.0\n");
+  EXPECT_EQ(parse_inventory("node,pci\n#a,1:0.0\nb,1:0.0\nSum,1\n", "h.csv", {4, 2}).skipped_rows,
+            (std::vector<std::string>{"h.csv:2: a row that is commented out", "h.csv:4: a total"}));
+}
+
+TEST(Inventory, TakesNoHeadingForAHost) {
+  expect_refusals(
+      [](const std::string& text) { inventory_in(text, "1a:00.0"); },
+      {{"rechner\ngpu-1\n", "h.csv:1: \"rechner\" is unlike"},
+       {"Rechner\nada\nbob\n", "h.csv:1: \"Rechner\" is unlike"},
+       {"rechner\nada.lab\nbob.lab\n", "h.csv:1: \"rechner\" is unlike"},
+       {"H100\ngpu-1\ngpu-2\n", "h.csv:1: \"H100\" is unlike"},
+       {"2026-01-05\ngpu-1\ngpu-2\n", "h.csv:1: \"2026-01-05\" is unlike"},
+       {"rack1\ngpu-1\nrack2\ngpu-2\n", "h.csv:1: \"rack1\" is unlike"},
+       {"gpu-1\ngpu-2\n2\n", "h.csv:3: \"2\" is unlike"},
+       {"node,rack\ngpu-1,A\ngpu-2,A\nSumme,2\n", "h.csv:4: \"Summe\" is unlike"},
+       {"rack,node\nA,gpu-1\nA Count,1\n", "h.csv:3: \"1\" is unlike"},
+       {"ada\ntotal\nbob\n", "h.csv:2: \"total\" may be a total"},
+       {"node,rack\nada,A\nhostname,place\nbob,B\n", "h.csv:3: \"hostname\" may be a heading"},
+       {"gpu-1,server\ngpu-2,server\n", "h.csv:2: \"server\" may be a heading"},
+       {"PARTITION NODES NODELIST\nmain* 8 gpu-[1-8]\n", "h.csv:2: node: \"gpu-[1-8]\" is not a host name"}});
+}
+
+TEST(Inventory, LosesNoRow) {
+  const std::string racks = "rack,node,pci\nA,a,1a:00.0\n", notes = "node,pci,note\n";
+  expect_refusals([](const std::string& text) { inventory_in(text, "1a:00.0"); },
+                  {{racks + "#2,b,1a:00.0\n", "h.csv:3: \"#2,b,1a:00.0\" may be a row or a comment"},
+                   {racks + " # B,b,\n", "h.csv:3: \" # B,b,\" may be"},
+                   {racks + "####,b c,1a:00.0\n", "h.csv:3: \"####,b c,1a:00.0\" may be"},
+                   {racks + "#2,,\n", "h.csv:3: \"#2,,\" may be"},
+                   {"#2,b,1a:00.0\n" + racks, "h.csv:1: \"#2,b,1a:00.0\" may be"},
+                   {"index,node\n0,a\n#1,b\n", "h.csv:3: \"#1,b\" may be"},
+                   {"B,b,1a:00.0\n" + racks, "h.csv:1: this looks like data"},
+                   {"10.0.0.1,10.0.1.1\nm_ip,s_ip\n10.0.0.2,10.0.1.2\n", "h.csv:1: this looks like data"},
+                   {"node\nada\nnode,pci\nbob,1a:00.0\n", "h.csv:3: the row has 2 cells"},
+                   {racks + "\",b,1a:00.0\n\",c,1a:00.0\n", "h.csv:3: a quote opens here and takes in line 4"},
+                   {notes + "a,1a:00.0,\"\nb,1a:00.0,\"\n", "h.csv:2: a quote opens here and takes in line 3"},
+                   {notes + "a,,\"spare\nb,,\nc,,19\"\n", "h.csv:2: a quote opens here and takes in line 4"},
+                   {notes + "a,,\"spare\nb c,,19\" rack\n", "h.csv:2: a quote opens here and ends inside"},
+                   {"node,pci,\"note\na,1a:00.0,19\"\nb,1a:00.0\n", "h.csv:1: a quote opens here and takes in line 2"},
+                   {"node,rack,row,pci\na,\",\",3e:00.0\n", "h.csv:2: two quotes here may be ditto marks"},
+                   {"node,rack\nada,\"\nbob,\"\n", "h.csv:2: a quote opens here and takes in line 3"},
+                   {"gpu-1\n-\ngpu-2\n", "h.csv:2: node: \"-\""},
+                   {racks + "-,-,-\n", "h.csv:3: node: \"-\""}});
+}
+
+TEST(HostName, IsOneThatAHostCanHave) {
+  for (const char* name : {"a", "gpu_1", "7", "GPU-001.east.example.com"}) EXPECT_EQ(host_name_problem(name), "");
+  for (const std::string& name : std::vector<std::string>{
+           "", "gpu-1\u00a0", "gpu\u200b1", "gpu\u20131", "gpu 1", "gpu-[1-8]", "gpu-*", "root@gpu", "gpu:22",
+           "10.0.0.1", "-gpu", "gpu-", ".gpu", "gpu..lab", "gpu.", std::string(64, 'a')}) {
+    EXPECT_NE(host_name_problem(name), "") << name;
+  }
+}
+
 TEST(Lists, NameNicsAndFailures) {
   EXPECT_EQ(parse_nic_set("set", "9, 0-2;nic1 16-31:8", 32), (NicSet{0, 1, 2, 9, 16, 24}));
-  expect_refusals([](const std::string& text) { parse_nic_set("set", text, 32); },
-                  {{"", "names no NIC"}, {"32", "0 to 31"}, {"5-3", "5 to 31"}, {"-1", "0 to 31"}, {"0-9:0", "step"}});
+  expect_refusals([](const std::string& text) { parse_nic_set("set", text, 32); }, {{"", "names no NIC"},
+                                                                                    {"32", "0 to 31"},
+                                                                                    {"5-3", "5 to 31"},
+                                                                                    {"-1", "0 to 31"},
+                                                                                    {"0-9:0", "step"},
+                                                                                    {"0-1,023", "one number or two"}});
 
   const Wiring wiring = Wiring::full({32, 8});
   const Failures failures = parse_failures("7s,nic3M", "4-1:2,switch3-switch2", "8", wiring);
@@ -136,6 +294,7 @@ TEST(Lists, NameNicsAndFailures) {
 TEST(Escape, KeepsTextAsText) {
   EXPECT_EQ(visible("\xc3\xa9\x1b\xc2\x9b\xff\xe2\x80\xae\xe2\x80\xac\xc0\xaf"),
             "\xc3\xa9\\x1b\\xc2\\x9b\\xff\\xe2\\x80\\xae\\xe2\\x80\\xac\\xc0\\xaf");
+  EXPECT_EQ(visible("a\u00a0\u00ad"), "a\\xc2\\xa0\\xc2\\xad");
   EXPECT_EQ(csv_cell("gpu-1"), "gpu-1");
   EXPECT_EQ(csv_cell("=1+1"), "'=1+1");
   EXPECT_EQ(csv_cell("a\";@b\n"), "\"a\"\";'@b\\x0a\"");

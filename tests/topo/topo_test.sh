@@ -64,7 +64,8 @@ test_plan() {
   for line in "draw 1" "draw 0 32" "count --switch-ports 15" "cables --csv" "cables --parallel-cables 0" "tenants 0 x" \
     "load --pattern ring" "load --flows missing.csv" "load --fail-link 1-3" "load --prefill 0-31" "load --plot -" \
     "load --prefill 0-3 --decode 3-5" "load --pattern transpose --flow-count 5" "load --flow-count 500001" \
-    "load --flow-count 500000 --lanes-per-path 16" "load --plot a --links-csv ./a" "write-fabric ." check-fabric; do
+    "load --flow-count 500000 --lanes-per-path 16" "load --plot a --links-csv ./a" "write-fabric ." check-fabric \
+    "load --size 1.000" "load --size 549Mb"; do
     read -ra arguments <<<"$line"
     topo 2 "${arguments[@]}" "${small[@]}" --json
     holds '.error | length > 0'
@@ -139,6 +140,22 @@ test_fabric() {
   holds '.cables[10].node == "=<b>\u001b\u009b"'
   topo 0 draw 5 0 --fabric before.toml
   has out '=&lt;b&gt;\x1b'
+
+  # Engines open these files, and only the check finds fault.
+  local entry
+  for entry in 'node = "'{'gpu-1\u00a0','gpu\u202e1','a\u001b[2J','gpu 1','gpu-[1-8]','gpu-1.',10.0.0.1}$'"\npci = "1a:00.0"' \
+    'addresses = ["10.0.0.1", "'{255.255.255.0,224.0.0.1}'"]'; do
+    printf 'version = 1\nnics = 4\nnics_per_switch = 2\n[[nic]]\nindex = 0\n%s\n' "$entry" >$'bad\e.toml'
+    topo 0 cables --fabric $'bad\e.toml'
+    topo 1 check-fabric $'bad\e.toml'
+    has out '.toml:4: '
+    if LC_ALL=C grep -q '[^ -~]' out err; then fail "not plain text for $entry"; fi
+  done
+  printf 'node,pci,\e[2J\n#gpu-1,1a:00.0\ngpu-2,1a:00.0\n' >$'hosts\e.csv'
+  topo 0 write-fabric $'hosts\e.csv' "${small[@]}" --output $'out\e'
+  has err 'hosts\x1b.csv:2: a row that is commented out is skipped'
+  lacks err $'\e'
+  lacks out $'\e'
 }
 
 test_outputs() {

@@ -10,20 +10,24 @@
 #include "options.hpp"
 
 namespace zcube::command {
-namespace {
 
-// 0 for an unknown unit.
-uint64_t bytes_in(const std::string& unit) {
-  if (unit.empty() || unit == "b") return 1;
+uint64_t unit_bytes(const std::string& text) {
+  // "Mb" is the usual way to write megabits.
+  if (text.ends_with('b') && absl::ascii_isupper(text[0])) return 0;
+  std::string unit = absl::AsciiStrToLower(text);
+  if (unit.ends_with("bytes")) unit.pop_back();
+  if (unit.empty() || unit == "b" || unit == "byte") return 1;
   uint64_t bytes = 1;
-  for (const std::string prefix : {"k", "m", "g", "t"}) {
+  for (const std::string prefix : {"kilo", "mega", "giga", "tera"}) {
     bytes *= kKiB;
-    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") return bytes;
+    const std::string letter = prefix.substr(0, 1);
+    for (const char* rest : {"", "b", "ib", "i", "byte"}) {
+      if (unit == letter + rest) return bytes;
+    }
+    if (unit == prefix + "byte" || unit == prefix.substr(0, 2) + "bibyte") return bytes;
   }
   return 0;
 }
-
-}  // namespace
 
 uint64_t parse_count(const std::string& flag, const std::string& text, uint64_t least, uint64_t most) {
   uint64_t count = 0;
@@ -35,10 +39,15 @@ uint64_t parse_count(const std::string& flag, const std::string& text, uint64_t 
 
 uint64_t parse_bytes(const std::string& flag, const std::string& text, uint64_t most) {
   const size_t unit_start = std::min(text.find_first_not_of("0123456789. "), text.size());
-  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(unit_start)));
+  const std::string number(absl::StripAsciiWhitespace(text.substr(0, unit_start)));
+  const uint64_t each = unit_bytes(std::string(absl::StripAsciiWhitespace(text.substr(unit_start))));
+  if (const size_t point = number.find('.');
+      point != 0 && point <= 3 && number[0] != '0' && number.size() == point + 4) {
+    bad_usage(flag + ": the dot in " + quote(text) +
+              " may be a decimal point or mark the thousands: use a smaller unit");
+  }
   double count = 0;
-  const double bytes =
-      absl::SimpleAtod(text.substr(0, unit_start), &count) ? count * static_cast<double>(bytes_in(unit)) : 0;
+  const double bytes = absl::SimpleAtod(number, &count) ? count * static_cast<double>(each) : 0;
   if (bytes < 1 || bytes > static_cast<double>(most) || bytes != std::floor(bytes)) {
     bad_usage(absl::StrFormat("%s: %s is not a whole number of bytes from 1 to %s, such as 256, 72K or 4MiB", flag,
                               quote(text), bytes_text(most)));

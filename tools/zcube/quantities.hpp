@@ -14,9 +14,11 @@ constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = 1024 * kKiB;
 constexpr uint64_t kGiB = 1024 * kMiB;
 
+// 0 for an unknown unit, and 1 for none. K, M, G and T are powers of 1024, in any spelling but that of bits.
+uint64_t unit_bytes(const std::string& text);
+
 // These throw a usage error that names `flag`.
 uint64_t parse_count(const std::string& flag, const std::string& text, uint64_t least, uint64_t most);
-// K, M, G and T are powers of 1024, with or without "B" or "iB".
 uint64_t parse_bytes(const std::string& flag, const std::string& text, uint64_t most);
 Duration parse_seconds(const std::string& flag, const std::string& text);
 

@@ -12,7 +12,11 @@ target_link_libraries(zcube_topo_model PUBLIC zcube_command_logic zcube_fabric)
 add_library(zcube_topo_text STATIC
   text/escape.cpp
   text/flow_list.cpp
+  text/flow_sizes.cpp
+  text/header.cpp
+  text/host_names.cpp
   text/inventory.cpp
+  text/lines.cpp
   text/lists.cpp
   text/numbers.cpp
   text/records.cpp

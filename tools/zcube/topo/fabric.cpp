@@ -12,6 +12,7 @@
 #include "topo/run.hpp"
 #include "topo/site.hpp"
 #include "topo/text/escape.hpp"
+#include "topo/text/host_names.hpp"
 #include "topo/text/inventory.hpp"
 
 namespace zcube::command::topo {
@@ -26,7 +27,7 @@ struct Finding {
 
 Inventory read_inventory(const std::string& path, const Flags& flags, Shape shape) {
   Inventory inventory = parse_inventory(read_input(path), path, shape, flags.pci.value_or(""));
-  warn_of_columns(path, inventory.ignored_columns);
+  warn_of_unread(path, inventory);
   return inventory;
 }
 
@@ -64,6 +65,13 @@ bool same_nic(const FabricNic& entry, const FabricNic& listed) {
          std::equal(entry.pci.begin(), entry.pci.begin() + static_cast<ptrdiff_t>(both), listed.pci.begin());
 }
 
+bool can_be_a_port(const detail::IpAddress& address) {
+  const bool is_group = address.version == 4 ? address.bytes[0] >> 4 == 0xe : address.bytes[0] == 0xff;
+  // Such as a netmask in the wrong column.
+  const bool is_mask = address.version == 4 && address.bytes[0] == 0xff;
+  return !address.is_wildcard() && !is_group && !is_mask;
+}
+
 // What the library's reader accepts, but no engine could use.
 std::vector<Finding> audit(const std::vector<FabricNic>& nics) {
   std::vector<Finding> findings;
@@ -74,12 +82,13 @@ std::vector<Finding> audit(const std::vector<FabricNic>& nics) {
     if (first_addressed == nullptr && !nic.addresses.empty()) first_addressed = &nic;
     for (const detail::IpAddress& address : nic.addresses) {
       const detail::IpAddress& model = first_addressed->addresses[kPortM];
-      if (address.is_wildcard()) found(address.text() + " is no port's address: write the port's own");
+      if (!can_be_a_port(address)) found(address.text() + " is no port's address: write the port's own");
       if (address.version == model.version) continue;
       found(absl::StrCat(address.text(), " cannot reach ", model.text(), " of NIC ", first_addressed->index,
                          ": use one IP version throughout"));
     }
     if (!nic.addresses.empty()) continue;
+    if (const std::string problem = host_name_problem(nic.node); !problem.empty()) found(problem);
     for (const std::string& pci : nic.pci) {
       const auto [first, fresh] = by_card.emplace(nic.node.substr(0, nic.node.find('.')) + ' ' + pci, &nic);
       if (fresh || !same_host(first->second->node, nic.node)) continue;

@@ -5,7 +5,6 @@
 #include "topo/files.hpp"
 #include "topo/outputs.hpp"
 #include "topo/text/escape.hpp"
-#include "topo/text/table.hpp"
 
 namespace zcube::command::topo {
 
@@ -49,8 +48,9 @@ void deliver(const Flags& flags, const std::string& content, const char* field, 
   });
 }
 
-void warn_of_columns(const std::string& path, const std::vector<std::string>& ignored) {
-  for (const std::string& column : ignored) {
+void warn_of_unread(const std::string& path, const Unread& unread) {
+  for (const std::string& row : unread.skipped_rows) absl::FPrintF(stderr, "zcube: %s is skipped\n", row);
+  for (const std::string& column : unread.ignored_columns) {
     absl::FPrintF(stderr, "zcube: %s: ignoring the column %s\n", visible(path), cited(column));
   }
 }

@@ -3,9 +3,9 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
-#include <vector>
 
 #include "topo/flags.hpp"
+#include "topo/text/table.hpp"
 
 namespace zcube::command::topo {
 
@@ -23,6 +23,6 @@ Json shape_json(uint32_t nics, uint32_t nics_per_switch);
 void deliver(const Flags& flags, const std::string& content, const char* field, Json report,
              const std::string& summary = {});
 
-void warn_of_columns(const std::string& path, const std::vector<std::string>& ignored);
+void warn_of_unread(const std::string& path, const Unread& unread);
 
 }  // namespace zcube::command::topo

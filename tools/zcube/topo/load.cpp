@@ -49,7 +49,7 @@ Traffic make_traffic(const Flags& flags, Shape shape, uint64_t seed) {
   const uint64_t bytes = flags.size ? parse_bytes("--size", *flags.size, kLargestTransfer) : kMlaBytes;
   if (flags.flows) {
     FlowList list = parse_flows(read_input(*flags.flows), *flags.flows, shape.nics, bytes);
-    warn_of_columns(*flags.flows, list.ignored_columns);
+    warn_of_unread(*flags.flows, list);
     traffic.flows = std::move(list.flows);
     traffic.ignored_columns = std::move(list.ignored_columns);
   } else if (traffic.pattern == "random") {

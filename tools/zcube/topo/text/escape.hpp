@@ -6,7 +6,7 @@
 
 namespace zcube::command::topo {
 
-// For a terminal: control and direction characters, and bytes that are not UTF-8, become \xNN.
+// For a terminal: control, direction and invisible characters, and bytes that are not UTF-8, become \xNN.
 std::string visible(std::string_view text);
 // That, and quoted where needed. A leading apostrophe stops a spreadsheet from running a formula.
 std::string csv_cell(std::string_view text);

@@ -1,52 +1,66 @@
 #include "topo/text/flow_list.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+#include <map>
+
 #include "options.hpp"
+#include "topo/text/escape.hpp"
+#include "topo/text/flow_sizes.hpp"
+#include "topo/text/header.hpp"
 #include "topo/text/numbers.hpp"
-#include "topo/text/table.hpp"
 
 namespace zcube::command::topo {
 namespace {
 
-enum FlowColumn : size_t { kFrom, kTo, kBytes };
-
-TableFormat flow_format() {
-  TableFormat format{.columns = {{}, {}, {"bytes", "size", "sizebytes", "sizeinbytes", "bytesb"}},
-                     .enough = {{kFrom, kTo}},
-                     .unnamed_columns = 3,
-                     .advice = "name the columns from, to and, if you like, bytes"};
-  for (const std::string suffix : {"", "nic", "index"}) {
-    for (const char* name : {"from", "src", "source", "sender", "prefill"})
-      format.columns[kFrom].push_back(name + suffix);
-    for (const char* name : {"to", "dst", "dest", "destination", "target", "receiver", "decode"}) {
-      format.columns[kTo].push_back(name + suffix);
+Meaning flow_column(const std::string& cell) {
+  static const std::map<std::string, size_t> ends = [] {
+    std::map<std::string, size_t> names;
+    for (const std::string suffix : {"", "nic", "index"}) {
+      for (const char* name : {"from", "src", "source", "sender", "prefill"}) names[name + suffix] = kFrom;
+      for (const char* name : {"to", "dst", "dest", "destination", "target", "receiver", "decode"}) {
+        names[name + suffix] = kTo;
+      }
     }
-  }
-  for (const std::string unit : {"b", "kb", "kib", "mb", "mib", "gb", "gib"}) {
-    format.columns[kBytes].push_back("size" + unit);
-  }
-  return format;
+    return names;
+  }();
+  const auto end = ends.find(bare_name(cell));
+  return end != ends.end() ? Meaning{end->second} : size_column(cell);
 }
 
-// From a header such as "Size (MiB)".
-std::string unit_in(const std::string& name) {
-  return name.starts_with("size") && name.ends_with('b') ? name.substr(4) : "";
+bool looks_like_flow(const TableRow& row) {
+  return std::ranges::all_of(std::array{kFrom, kTo}, [&](size_t column) {
+    const std::string& cell = row.cells[column];
+    const size_t start = absl::StartsWithIgnoreCase(cell, "nic") ? 3 : 0;
+    return std::ranges::any_of(cell, absl::ascii_isdigit) &&
+           cell.find_first_not_of("0123456789.,' #", start) == std::string::npos;
+  });
 }
 
 }  // namespace
 
 FlowList parse_flows(std::string_view bytes, const std::string& file, uint32_t nics, uint64_t default_bytes) {
-  FlowList list;
-  list.ignored_columns = read_table(bytes, file, flow_format(), [&](const TableRow& row) {
-    if (list.flows.size() == kMostFlows) bad_usage(absl::StrCat("the limit is ", kMostFlows, " flows"));
-    const std::string& size = row.cells[kBytes];
+  const TableFormat format{.columns = kFlowColumns,
+                           .meaning = flow_column,
+                           .enough = {{kFrom, kTo}},
+                           .unnamed_columns = 3,
+                           .looks_like_data = looks_like_flow,
+                           .advice = "name the columns from, to and, if you like, bytes"};
+  std::vector<Flow> flows;
+  std::optional<FlowSizes> sizes;
+  const auto take = [&](const TableRow& row) {
+    if (flows.size() == kMostFlows) bad_usage(absl::StrCat("the limit is ", kMostFlows, " flows"));
     const Flow flow{nic_cell("from", row.cells[kFrom], nics), nic_cell("to", row.cells[kTo], nics),
-                    size.empty() ? default_bytes : bytes_cell("bytes", size, unit_in(row.names[kBytes]))};
+                    sizes->of(row).value_or(default_bytes)};
     if (flow.from == flow.to) bad_usage(absl::StrCat("NIC ", flow.from, " sends to itself: remove the row"));
-    list.flows.push_back(flow);
-  });
-  return list;
+    flows.push_back(flow);
+  };
+  Unread unread = read_table(
+      bytes, file, format, [&](const TableHeader& header) { sizes.emplace(header); }, take);
+  return {std::move(unread), std::move(flows)};
 }
 
 }  // namespace zcube::command::topo

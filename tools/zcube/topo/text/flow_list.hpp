@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "topo/model/traffic.hpp"
+#include "topo/text/table.hpp"
 
 namespace zcube::command::topo {
 
-struct FlowList {
+struct FlowList : Unread {
   std::vector<Flow> flows;
-  std::vector<std::string> ignored_columns;
 };
 
 // Throws a usage error with `file`, the line and the cause.

@@ -5,15 +5,17 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "engine/pci.hpp"
 #include "options.hpp"
 #include "topo/model/wiring.hpp"
 #include "topo/text/escape.hpp"
+#include "topo/text/header.hpp"
+#include "topo/text/host_names.hpp"
 #include "topo/text/lists.hpp"
 #include "topo/text/numbers.hpp"
-#include "topo/text/table.hpp"
 
 namespace zcube::command::topo {
 namespace {
@@ -22,35 +24,69 @@ using detail::FabricNic;
 using detail::IpAddress;
 
 // Each column for port S follows the one for M.
-enum InventoryColumn : size_t { kNode, kIndex, kPciM, kPciS, kAddressM, kAddressS, kSwitchM, kSwitchS };
+enum InventoryColumn : size_t {
+  kNode,
+  kIndex,
+  kPciM,
+  kPciS,
+  kAddressM,
+  kAddressS,
+  kSwitchM,
+  kSwitchS,
+  kInventoryColumns
+};
 
-TableFormat inventory_format() {
-  const auto of_port = [](const std::string& port, std::initializer_list<const char*> things) {
-    std::vector<std::string> names;
-    for (const char* thing : things) names.insert(names.end(), {port + thing, thing + port});
-    return names;
+std::unordered_map<std::string, Meaning> inventory_columns() {
+  std::unordered_map<std::string, Meaning> names;
+  const auto add = [&](size_t column, std::initializer_list<const char*> usual,
+                       std::initializer_list<const char*> in_order_of_choice) {
+    for (const char* name : usual) names[name] = {column};
+    size_t rank = 0;
+    for (const char* name : in_order_of_choice) names[name] = {column, ++rank};
   };
-  TableFormat format{.columns = {{"node", "nodes", "nodename", "host", "hosts", "hostname", "server"},
-                                 {"index", "nicindex"},
-                                 of_port("m", {"pci"}),
-                                 of_port("s", {"pci"}),
-                                 of_port("m", {"address", "ip"}),
-                                 of_port("s", {"address", "ip"}),
-                                 of_port("m", {"switch"}),
-                                 of_port("s", {"switch"})},
-                     .enough = {{kNode}, {kAddressM, kAddressS}},
-                     .unnamed_columns = 1,
-                     .advice = "name the columns node and pci, or m_address and s_address"};
-  format.columns[kPciM].insert(format.columns[kPciM].end(), {"pci", "pciaddress", "pciaddresses", "bdf"});
-  return format;
+  // Beside NODELIST, sinfo's NODES is a count.
+  add(kNode, {"node", "nodename", "host", "hostname", "server"},
+      {"hostnames", "nodenames", "nodelist", "hostlist", "nodes", "hosts", "servers", "servername", "fqdn", "machine",
+       "machines", "machinename", "computer", "computername", "name", "names"});
+  add(kIndex, {"index", "nicindex"}, {"nicidx", "idx"});
+  add(kPciM, {"pci", "pciaddress", "pciaddresses", "bdf"}, {"pciaddr", "pcibusid", "pcieaddress", "busid", "businfo"});
+  for (const auto& [thing, column] :
+       {std::pair("pci", kPciM), {"address", kAddressM}, {"ip", kAddressM}, {"switch", kSwitchM}}) {
+    for (const unsigned port : {kPortM, kPortS}) {
+      const std::string letter = port == kPortM ? "m" : "s";
+      names[letter + thing] = names[thing + letter] = {column + port};
+    }
+  }
+  return names;
 }
 
-std::string node_name(const std::string& cell) {
-  constexpr size_t kLongest = 253;
-  const auto allowed = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.'; };
-  if (cell.size() > kLongest || !std::ranges::all_of(cell, allowed)) {
-    bad_usage("node: " + cited(cell) + " is not a host name: use letters, digits, dots, hyphens and underscores");
+Meaning inventory_column(const std::string& cell) {
+  static const std::unordered_map<std::string, Meaning> names = inventory_columns();
+  const auto found = names.find(bare_name(cell));
+  return found == names.end() ? Meaning{} : found->second;
+}
+
+// A title can be a valid host name too, so a name needs two more signs.
+bool looks_like_host(const TableRow& row, bool name_is_enough) {
+  for (const size_t column : {kPciM, kPciS, kAddressM, kAddressS}) {
+    const std::string& cell = row.cells[column];
+    const auto count = [&](char c) { return std::ranges::count(cell, c); };
+    const bool marks = column >= kAddressM ? count('.') == 3 || count(':') >= 2 : count(':') != 0 && count('.') != 0;
+    if (marks && cell.find_first_not_of("0123456789abcdefABCDEF:./,; \"") == std::string::npos) return true;
   }
+  const std::string& name = row.cells[kNode];
+  if (std::ranges::none_of(name, absl::ascii_isalpha) || !host_name_problem(name).empty() || names_a_group(name)) {
+    return false;
+  }
+  const std::array signs = {name_is_enough, std::ranges::any_of(name, absl::ascii_isdigit), row.written.size() > 1};
+  return std::ranges::count(signs, true) >= 2;
+}
+
+std::string node_name(std::string cell) {
+  if (cell.empty()) return cell;
+  // DNS tools print the root's dot.
+  if (cell.size() > 1 && cell.ends_with('.')) cell.pop_back();
+  if (const std::string problem = host_name_problem(cell); !problem.empty()) bad_usage("node: " + problem);
   return absl::AsciiStrToLower(cell);
 }
 
@@ -132,24 +168,42 @@ class FirstUses {
 Inventory parse_inventory(std::string_view bytes, const std::string& file, Shape shape, std::string_view host_pci) {
   constexpr size_t kMostListed = 131'072;
   const std::vector<std::string> shared_pci = pci_list(host_pci);
-  Inventory inventory;
+  const TableFormat format{
+      .columns = kInventoryColumns,
+      .meaning = inventory_column,
+      .enough = {{kNode}, {kAddressM, kAddressS}},
+      .unnamed_columns = 1,
+      .looks_like_data = [&](const TableRow& row) { return looks_like_host(row, !shared_pci.empty()); },
+      .advice = "name the columns node and pci, or m_address and s_address"};
+  std::vector<FabricNic> nics;
   FirstUses uses;
-  inventory.ignored_columns = read_table(bytes, file, inventory_format(), [&](const TableRow& row) {
-    auto index = static_cast<uint32_t>(inventory.nics.size());
-    if (!row.names[kIndex].empty()) index = nic_cell("index", row.cells[kIndex], shape.nics);
+  std::vector<ListedName> names;
+  bool has_index = false;
+  const auto start = [&](const TableHeader& header) { has_index = std::ranges::count(header.columns, kIndex) != 0; };
+  Unread unread = read_table(bytes, file, format, start, [&](const TableRow& row) {
+    const std::string& name = row.cells[kNode];
+    if (!name.empty()) names.push_back({name, row.line, row.cells[kPciM].empty() && row.cells[kAddressM].empty()});
+    auto index = static_cast<uint32_t>(nics.size());
+    if (has_index) index = nic_cell("index", row.cells[kIndex], shape.nics);
     for (FabricNic& nic : nics_in(row, shared_pci)) {
       if (index >= shape.nics)
         bad_usage(absl::StrCat("the fabric has room for only ", shape.nics, " NICs: raise nics"));
-      if (inventory.nics.size() == kMostListed) bad_usage(absl::StrCat("the limit is ", kMostListed, " NICs"));
+      if (nics.size() == kMostListed) bad_usage(absl::StrCat("the limit is ", kMostListed, " NICs"));
       nic.index = index++;
       nic.place = absl::StrCat(visible(file), ":", row.line);
       check_switches(row, shape, nic.index);
       uses.add(nic, row.line);
-      inventory.nics.push_back(std::move(nic));
+      nics.push_back(std::move(nic));
     }
   });
-  std::ranges::sort(inventory.nics, {}, &FabricNic::index);
-  return inventory;
+  if (const ListedName* odd = odd_name_out(names)) {
+    reject_line(file, odd->line,
+                cited(odd->text) +
+                    " is unlike the other names, and may be a heading or a footer: remove it, or if it " +
+                    "is a host, give it its own pci under the header node,pci");
+  }
+  std::ranges::sort(nics, {}, &FabricNic::index);
+  return {std::move(unread), std::move(nics)};
 }
 
 }  // namespace zcube::command::topo

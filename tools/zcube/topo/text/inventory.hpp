@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "engine/fabric_file.hpp"
+#include "topo/text/table.hpp"
 
 namespace zcube::command::topo {
 
-struct Inventory {
+struct Inventory : Unread {
   // By index. Unlike in a fabric file, one may have addresses as well as a node and PCI addresses.
   std::vector<detail::FabricNic> nics;
-  std::vector<std::string> ignored_columns;
 };
 
 // `host_pci` lists the NICs of a host whose row names none. Throws a usage error with `file`, the line and the cause.

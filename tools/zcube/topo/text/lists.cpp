@@ -29,6 +29,19 @@ Span split_span(std::string item) {
   return span;
 }
 
+// "0-1,023" would be the NICs 0, 1 and 23. Numbers that are all padded with zeros are fine.
+void refuse_thousands(const std::string& flag, std::string_view text) {
+  constexpr const char* kDigits = "0123456789";
+  for (size_t comma = text.find(",0", 1); comma != std::string_view::npos; comma = text.find(",0", comma + 1)) {
+    const size_t start = text.find_last_not_of(kDigits, comma - 1) + 1;
+    const size_t end = std::min(text.find_first_not_of(kDigits, comma + 1), text.size());
+    if (end - comma == 4 && (comma - start == 1 || comma - start == 2)) {
+      bad_usage(flag + ": " + cited(text.substr(start, end - start)) +
+                " may be one number or two: leave out the comma or the zeros");
+    }
+  }
+}
+
 // Without the words that the command's own output puts before numbers.
 std::vector<std::string> numbered_items(std::string_view text) {
   return split_list(
@@ -66,6 +79,7 @@ std::vector<std::string> split_list(std::string_view text) {
 }
 
 NicSet parse_nic_set(const std::string& flag, std::string_view text, uint32_t nics) {
+  refuse_thousands(flag, text);
   std::vector<bool> chosen(nics);
   for (const std::string& item : numbered_items(text)) {
     const Span span = split_span(item);

@@ -79,16 +79,15 @@ uint32_t nic_cell(const std::string& what, std::string_view text, uint32_t nics)
 
 uint64_t bytes_cell(const std::string& what, std::string_view text, const std::string& unit) {
   const size_t digits = text.find_last_of("0123456789") + 1;
-  std::string own = absl::AsciiStrToLower(std::string(text.substr(digits)));
-  absl::StripAsciiWhitespace(&own);
-  if (own.empty()) own = unit;
-  if (own.starts_with("byte") || own.empty()) own = "b";
-  double bytes = 0;
-  if (const std::optional<double> count = read_number(what, text.substr(0, digits), own == "b")) {
-    if (std::ranges::all_of(own, absl::ascii_isalpha)) {
-      bytes = std::round(*count * static_cast<double>(parse_bytes(what + "'s unit", "1" + own, kLargestTransfer)));
-    }
+  const std::string own(absl::StripAsciiWhitespace(std::string(text.substr(digits))));
+  const std::string& named = own.empty() ? unit : own;
+  const uint64_t each = unit_bytes(named);
+  if (each == 0 && digits != 0) {
+    bad_usage(
+        absl::StrCat(what, ": ", cited(named), " is not a known unit: write B, KB, MB, GB or TB, or KiB and so on"));
   }
+  const double bytes =
+      std::round(read_number(what, text.substr(0, digits), each == 1).value_or(0) * static_cast<double>(each));
   if (bytes < 1 || bytes > static_cast<double>(kLargestTransfer)) {
     bad_usage(absl::StrCat(what, ": ", cited(text), " is not a size from 1 byte to 1 TiB, such as 4096 or 549M"));
   }

@@ -66,12 +66,18 @@ Record take_record(std::string_view& text, char separator) {
       if (!take_quoted(text, cell)) return {.problem = "a quote opens here and never closes"};
       record.lines += std::ranges::count(cell, '\n');
     }
+    const auto breaks = std::ranges::count(cell, '\n');
     const auto length = static_cast<size_t>(std::ranges::find_if(text, ends_cell) - text.begin());
+    if (breaks != 0 && text.find_first_not_of(" \t") < length) {
+      return {.problem = "a quote opens here and ends inside a cell of a later line: close it, or double it"};
+    }
     cell += text.substr(0, length);
     absl::StripAsciiWhitespace(&cell);
+    record.break_at_edge |= std::ranges::count(cell, '\n') != breaks;
     more = length < text.size() && text[length] != '\n';
     text.remove_prefix(std::min(length + 1, text.size()));
   }
+  record.width = record.cells.size();
   while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
   return record;
 }

@@ -13,7 +13,9 @@ std::string plain_text(std::string_view bytes);
 
 struct Record {
   std::vector<std::string> cells;  // trimmed, up to the last that is not empty
+  size_t width = 0;                // with the empty ones at the end
   size_t lines = 1;
+  bool break_at_edge = false;  // trimming took a line break off a cell
   const char* problem = nullptr;
 };
 

@@ -4,196 +4,231 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <optional>
+#include <set>
 
 #include "options.hpp"
 #include "topo/text/escape.hpp"
-#include "topo/text/records.hpp"
+#include "topo/text/header.hpp"
+#include "topo/text/lines.hpp"
 
 namespace zcube::command::topo {
 namespace {
 
-constexpr std::string_view kSeparators = ",;\t| ";
-constexpr size_t kMostLinesAboveHeader = 100;
-constexpr size_t kUnknownColumn = SIZE_MAX;
+// Accounts for every line: it is used, or is plainly no row, or is refused.
+class TableReader {
+ public:
+  TableReader(std::string_view text, const std::string& file, const TableFormat& format,
+              const std::function<void(const TableHeader&)>& start, const std::function<void(const TableRow&)>& take)
+      : text_(text), file_(file), format_(format), start_(start), take_(take), header_(find_header(text, format)) {}
 
-struct Header {
-  char separator = ',';
-  size_t line = 0;                 // 0 for none
-  std::vector<std::string> cells;  // as written
-  std::vector<size_t> columns;     // of each cell
+  Unread read() {
+    try {
+      if (header_.line == 0) start_(header_);
+      while (!text_.empty()) line_ += read_next();
+    } catch (const Error& error) {
+      const bool explained = header_.line != 0 || any_row_;
+      reject_line(file_, line_, error.what() + (explained ? "" : " (no header was found: " + format_.advice + ")"));
+    }
+    if (!any_row_) {
+      reject_line(file_, std::max<size_t>(1, header_.line), "the file has no rows of data: " + format_.advice);
+    }
+    return std::move(unread_);
+  }
+
+ private:
+  // These return the count of lines that they took.
+  size_t read_next() {
+    if (line_ == header_.line) return read_header();
+    if (is_comment(text_)) {
+      check_comment();
+    } else if (!is_filler(text_)) {
+      if (line_ > header_.line) return read_row();
+      check_title();
+    }
+    drop_line(text_);
+    return 1;
+  }
+
+  size_t read_header() {
+    const std::string_view from = text_;
+    const Record record = take_record(text_, header_.separator);
+    check_hidden_rows(from, record);
+    std::set<size_t> seen;
+    for (size_t at = 0; at < header_.cells.size(); ++at) {
+      const std::string& cell = header_.cells[at];
+      if (header_.columns[at] == kUnknownColumn) {
+        if (!cell.empty()) unread_.ignored_columns.push_back(cell);
+      } else if (!seen.insert(header_.columns[at]).second) {
+        bad_usage("the column " + cited(cell) + " means the same as an earlier one: remove either");
+      }
+    }
+    start_(header_);
+    return record.lines;
+  }
+
+  size_t read_row() {
+    const std::string_view from = text_;
+    Record record = take_cells();
+    if (record.problem != nullptr) bad_usage(record.problem);
+    check_hidden_rows(from, record);
+    const size_t lines = record.lines;
+    TableRow row = row_of(std::move(record), header_, format_);
+    row.line = line_;
+    if (skip_total(row) || restart_at_header(from, row)) return lines;
+    check_width(row.written.size());
+    check_no_heading(row);
+    take_(row);
+    any_row_ = true;
+    return lines;
+  }
+
+  // Without a comment after the last cell.
+  Record take_cells() {
+    const std::string_view line = first_line(text_);
+    const size_t mark = std::min(line.find(" # "), line.find("\t# "));
+    std::string_view before = line.substr(0, mark);
+    if (mark != std::string_view::npos && before.find('"') == std::string_view::npos) {
+      Record record = take_record(before, header_.separator);
+      if (header_.line == 0 || record.cells.size() == header_.columns.size()) {
+        drop_line(text_);
+        return record;
+      }
+    }
+    return take_record(text_, header_.separator);
+  }
+
+  void skip(const char* what) { unread_.skipped_rows.push_back(absl::StrCat(visible(file_), ":", line_, ": ", what)); }
+
+  // A # can start a cell that is not read, and a number, but nothing else.
+  void check_comment() {
+    std::string_view line = first_line(text_);
+    const std::string_view rest = comment_text(line);
+    const bool is_row = looks_like_row(rest, header_, format_) || looks_like_row(line, header_, format_);
+    const bool numbered = !rest.empty() && absl::ascii_isdigit(rest[0]) && line[line.size() - rest.size() - 1] == '#';
+    const bool full = header_.columns.size() > 1 && take_record(line, header_.separator).width == header_.width;
+    if ((is_row && header_.columns[0] == kUnknownColumn) || (numbered && (is_row || full))) {
+      bad_usage(absl::StrCat(cited(first_line(text_)), " may be a row or a comment: remove the # or the line"));
+    }
+    if (is_row) skip("a row that is commented out");
+  }
+
+  void check_title() const {
+    // In a file of one column, a title of one word looks just like a row.
+    std::string_view words = text_;
+    if (header_.cells.size() == 1 && take_record(words, ' ').cells.size() == 1) refuse_heading(first_line(text_));
+    if (looks_like_row(text_, header_, format_)) {
+      bad_usage(absl::StrCat("this looks like data, but the header is on line ", header_.line,
+                             ": move that up, or remove this line"));
+    }
+  }
+
+  // Two quotes that were not meant as a pair, such as ditto or inch marks, make one cell of all between them.
+  void check_hidden_rows(std::string_view from, const Record& record) const {
+    bool in_unread_cell = line_ == header_.line;
+    for (size_t at = 0; at < std::min(record.cells.size(), header_.columns.size()); ++at) {
+      const std::string& cell = record.cells[at];
+      if (cell.starts_with(header_.separator) && cell.ends_with(header_.separator)) {
+        bad_usage("two quotes here may be ditto marks, or hold one cell: write the cells out");
+      }
+      in_unread_cell |= header_.columns[at] == kUnknownColumn && cell.find('\n') != std::string::npos;
+    }
+    if (record.lines == 1 || !(in_unread_cell || record.break_at_edge)) return;
+    for (size_t at = 0, rows = 0; at < record.lines; ++at, drop_line(from)) {
+      if ((line_ + at == header_.line || looks_like_row(from, header_, format_)) && ++rows > 1) {
+        bad_usage(absl::StrCat("a quote opens here and takes in line ", line_ + at,
+                               ", which looks like a row: close the quote, or write a ditto mark's cell out"));
+      }
+    }
+  }
+
+  void check_width(size_t cells) const {
+    const std::vector<size_t>& columns = header_.columns;
+    const auto is_read = [](size_t column) { return column != kUnknownColumn; };
+    const auto unread = std::ranges::find(columns, kUnknownColumn);
+    bool fits = cells <= columns.size();
+    // Between blanks, an empty cell or one of two words shifts all later ones.
+    if (header_.separator == ' ' && unread != columns.end()) {
+      const bool only_first_is_read = unread == columns.begin() + 1;
+      fits = std::any_of(unread, columns.end(), is_read) ? cells == columns.size() : fits || only_first_is_read;
+    }
+    if (fits) return;
+    bad_usage(absl::StrCat("the row has ", cells, " cells, not ", columns.size(),
+                           header_.line == 0 ? "" : ": put quotes around a cell that holds the separator"));
+  }
+
+  bool skip_total(const TableRow& row) {
+    const auto label = std::ranges::find_if(row.written, [](const std::string& cell) { return !cell.empty(); });
+    if (label == row.written.end() || !is_total(*label)) return false;
+    Record others{.cells = row.written};
+    others.cells[label - row.written.begin()].clear();
+    std::string_view rest = text_;
+    while (!rest.empty() && (is_filler(rest) || is_comment(rest))) drop_line(rest);
+    if (!rest.empty() || format_.looks_like_data(row_of(std::move(others), header_, format_))) {
+      bad_usage(cited(*label) + " may be a total or data: remove the row, or rename it");
+    }
+    skip("a total");
+    return true;
+  }
+
+  // The header comes again where files were joined.
+  bool restart_at_header(std::string_view from, const TableRow& row) const {
+    if (header_.line == 0 || row.written.empty() || bare_name(row.written[0]) != bare_name(header_.cells[0])) {
+      return false;
+    }
+    std::optional<TableHeader> again = as_header(from, header_.separator, format_);
+    if (!again || !std::ranges::equal(again->cells, header_.cells, {}, bare_name, bare_name)) return false;
+    if (header_.cells.size() == 1 && again->cells != header_.cells) refuse_heading(first_line(from));
+    again->above = header_.above;
+    again->line = line_;
+    start_(*again);
+    return true;
+  }
+
+  void check_no_heading(const TableRow& row) const {
+    const std::string* heading = nullptr;
+    for (size_t column = 0; column < row.cells.size(); ++column) {
+      if (row.cells[column].empty()) continue;
+      if (format_.meaning(row.cells[column]).column != column) return;
+      heading = &row.cells[column];
+    }
+    if (heading != nullptr) refuse_heading(*heading);
+  }
+
+  [[noreturn]] void refuse_heading(std::string_view text) const {
+    bad_usage(absl::StrCat(cited(text), " may be a heading or data",
+                           header_.line == 0 ? "" : absl::StrCat(", as may line ", header_.line),
+                           ": start a title with #"));
+  }
+
+  std::string_view text_;
+  const std::string& file_;
+  const TableFormat& format_;
+  const std::function<void(const TableHeader&)>& start_;
+  const std::function<void(const TableRow&)>& take_;
+  const TableHeader header_;
+  size_t line_ = 1;
+  bool any_row_ = false;
+  Unread unread_;
 };
-
-[[noreturn]] void reject_line(const std::string& file, size_t line, const std::string& cause) {
-  bad_usage(absl::StrCat(visible(file), ":", line, ": ", cause));
-}
-
-std::string bare_name(std::string name) {
-  std::erase_if(name, [](char c) { return !absl::ascii_isalnum(c); });
-  return absl::AsciiStrToLower(name);
-}
-
-std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
-
-void drop_line(std::string_view& text) { text.remove_prefix(std::min(first_line(text).size() + 1, text.size())); }
-
-// Such as #REF! or #N/A. To skip its row as a comment would lose data in silence.
-bool is_spreadsheet_error(std::string_view text) {
-  const std::string_view cell = text.substr(0, text.find_first_of(kSeparators));
-  if (std::ranges::any_of(cell, absl::ascii_islower)) return false;
-  return cell.ends_with('!') || cell.ends_with('?') || cell.starts_with("#N/") || cell == "#NV";
-}
-
-// Empty rows, rules such as "---", and comments.
-bool is_filler(std::string_view text) {
-  const std::string_view line = first_line(text);
-  const size_t start = line.find_first_not_of(" \t");
-  return line.find_first_not_of(",;|\t \"-=+`") == std::string_view::npos ||
-         (line[start] == '#' && !is_spreadsheet_error(line.substr(start)));
-}
-
-std::optional<Header> as_header(std::string_view text, char separator, const TableFormat& format) {
-  Header header{.separator = separator, .cells = take_record(text, separator).cells};
-  for (const std::string& cell : header.cells) {
-    const std::string name = bare_name(cell);
-    const auto found =
-        std::ranges::find_if(format.columns, [&](auto& names) { return std::ranges::count(names, name); });
-    header.columns.push_back(found == format.columns.end() ? kUnknownColumn : found - format.columns.begin());
-  }
-  // Otherwise a title such as "Flows from A to B" would pass for a header.
-  if (separator == ' ' && std::ranges::count(header.columns, kUnknownColumn) != 0) return std::nullopt;
-  const auto has = [&](size_t column) { return std::ranges::count(header.columns, column) != 0; };
-  if (std::ranges::none_of(format.enough, [&](auto& set) { return std::ranges::all_of(set, has); }))
-    return std::nullopt;
-  return header;
-}
-
-// The row before the data that names the most columns, since a title can be one of the names.
-std::optional<Header> find_header(std::string_view text, const TableFormat& format, bool in_comments) {
-  constexpr size_t kLongestHeader = 64 << 10;
-  std::optional<Header> best;
-  size_t most = 0, rows_since = 0;
-  for (size_t line = 1; line <= kMostLinesAboveHeader + 1 && !text.empty(); ++line, drop_line(text)) {
-    if (is_filler(text) != in_comments) {
-      if (in_comments) break;
-      continue;
-    }
-    // Only a header of one column can be a title, and then a subtitle may follow.
-    if (best && !in_comments && ++rows_since > (most == 1 ? 2U : 0U)) break;
-    for (const char separator : kSeparators) {
-      std::optional<Header> header = as_header(text.substr(0, kLongestHeader), separator, format);
-      const size_t known = header ? header->columns.size() - std::ranges::count(header->columns, kUnknownColumn) : 0;
-      if (!header || known <= most) continue;
-      header->line = line;
-      best = std::move(header);
-      most = known;
-      rows_since = 0;
-    }
-  }
-  return best;
-}
-
-bool starts_with_two_numbers(std::string_view text, char separator) {
-  const std::vector<std::string> cells = take_record(text, separator).cells;
-  const auto is_number = [](const std::string& cell) {
-    return !cell.empty() && std::ranges::all_of(cell, absl::ascii_isdigit);
-  };
-  return cells.size() >= 2 && is_number(cells[0]) && is_number(cells[1]);
-}
-
-Header assume_header(std::string_view text, const TableFormat& format) {
-  while (!text.empty() && is_filler(text)) drop_line(text);
-  // A comma comes late, as the others leave it free for use in numbers.
-  const std::string_view order = ";\t|, ";
-  const auto found = std::ranges::find_if(order, [&](char c) { return first_line(text).find(c) != std::string::npos; });
-  Header header{.separator = found == order.end() ? ',' : *found};
-  for (size_t column = 0; column < format.unnamed_columns; ++column) header.columns.push_back(column);
-  return header;
-}
-
-// In a file of one column, a title of one word looks just like a row, and a row can look like the header.
-bool is_doubtful(std::string_view text, size_t line, const Header& header, const TableFormat& format) {
-  if (header.cells.size() != 1 || line == header.line || is_filler(text)) return false;
-  if (line > header.line) {
-    const std::optional<Header> again = as_header(text, header.separator, format);
-    return again && again->cells != header.cells;
-  }
-  return take_record(text, ' ').cells.size() == 1;
-}
-
-void fill_row(std::vector<std::string> cells, const Header& header, TableRow& row) {
-  if (cells.size() > header.columns.size()) {
-    bad_usage(absl::StrCat("the row has ", cells.size(), " cells, not ", header.columns.size(),
-                           header.line == 0 ? "" : ": put quotes around a cell that holds the separator"));
-  }
-  for (std::string& cell : row.cells) cell.clear();
-  for (size_t at = 0; at < cells.size(); ++at) {
-    if (header.columns[at] != kUnknownColumn) row.cells[header.columns[at]] = std::move(cells[at]);
-  }
-}
 
 }  // namespace
 
-std::vector<std::string> read_table(std::string_view bytes, const std::string& file, const TableFormat& format,
-                                    const std::function<void(const TableRow&)>& take) {
+void reject_line(const std::string& file, size_t line, const std::string& cause) {
+  bad_usage(absl::StrCat(visible(file), ":", line, ": ", cause));
+}
+
+Unread read_table(std::string_view bytes, const std::string& file, const TableFormat& format,
+                  const std::function<void(const TableHeader&)>& start,
+                  const std::function<void(const TableRow&)>& take) {
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0")) {
     reject_line(file, 1, "this is a workbook or an archive: save the sheet as CSV");
   }
-  const std::string whole = plain_text(bytes);
-  if (const size_t zero = whole.find('\0'); zero != std::string::npos) {
-    reject_line(file, 1 + std::ranges::count(std::string_view(whole).substr(0, zero), '\n'),
+  const std::string text = plain_text(bytes);
+  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+    reject_line(file, 1 + std::ranges::count(std::string_view(text).substr(0, zero), '\n'),
                 "this is not text: save the file as CSV in UTF-8");
   }
-  std::string_view text = whole;
-  std::optional<Header> found = find_header(text, format, false);
-  if (!found) found = find_header(text, format, true);
-  const Header header = found ? *found : assume_header(text, format);
-
-  TableRow row{.line = 1};
-  row.cells.resize(format.columns.size());
-  row.names.resize(format.columns.size());
-  std::vector<std::string> unknown;
-  for (size_t at = 0; at < header.cells.size(); ++at) {
-    const std::string& cell = header.cells[at];
-    if (header.columns[at] == kUnknownColumn) {
-      if (!cell.empty()) unknown.push_back(cell);
-    } else if (!std::exchange(row.names[header.columns[at]], bare_name(cell)).empty()) {
-      reject_line(file, header.line, "the column " + cited(cell) + " means the same as an earlier one: remove either");
-    }
-  }
-
-  bool any = false;
-  while (!text.empty()) {
-    if (is_doubtful(text, row.line, header, format)) {
-      reject_line(file, row.line,
-                  absl::StrCat(cited(first_line(text)), " may be a heading or data, as may line ", header.line,
-                               ": start a title with #"));
-    }
-    if (row.line < header.line && starts_with_two_numbers(first_line(text), header.separator)) {
-      reject_line(file, row.line,
-                  absl::StrCat("this looks like data, but the header is on line ", header.line, ": move that up"));
-    }
-    if (row.line < header.line || (row.line != header.line && is_filler(text))) {
-      drop_line(text);
-      ++row.line;
-      continue;
-    }
-    Record record = take_record(text, header.separator);
-    try {
-      if (record.problem != nullptr) bad_usage(record.problem);
-      // The header comes again where files were joined.
-      if (!found || !std::ranges::equal(record.cells, header.cells, {}, bare_name, bare_name)) {
-        fill_row(std::move(record.cells), header, row);
-        take(row);
-        any = true;
-      }
-    } catch (const Error& error) {
-      reject_line(file, row.line, error.what() + (found || any ? "" : " (no header was found: " + format.advice + ")"));
-    }
-    row.line += record.lines;
-  }
-  if (!any) reject_line(file, std::max<size_t>(1, header.line), "the file has no rows of data: " + format.advice);
-  return unknown;
+  return TableReader(text, file, format, start, take).read();
 }
 
 }  // namespace zcube::command::topo

@@ -1,0 +1,81 @@
+#include "topo/text/host_names.hpp"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "base/ip_address.hpp"
+#include "topo/text/escape.hpp"
+
+namespace zcube::command::topo {
+namespace {
+
+const char* fault_of_name(const std::string& name) {
+  constexpr size_t kLongest = 253, kLongestPart = 63;
+  const auto allowed = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.'; };
+  if (!std::ranges::all_of(name, absl::ascii_isascii)) {
+    return "it is not ASCII, so retype it: a dash, a blank or a letter may only look right";
+  }
+  if (name.find('[') != std::string::npos) return "list the hosts one by one, as `scontrol show hostnames` does";
+  if (detail::IpAddress::parse(name)) return "it is an IP address, so give the name, or the addresses of both ports";
+  if (!std::ranges::all_of(name, allowed)) return "use letters, digits, dots, hyphens and underscores";
+  if (name.size() > kLongest) return "it has more than 253 characters";
+  for (const absl::string_view part : absl::StrSplit(name, '.')) {
+    if (part.empty()) return "a dot goes only between two parts";
+    if (part.front() == '-' || part.back() == '-') return "no part starts or ends with a hyphen";
+    if (part.size() > kLongestPart) return "a part has more than 63 characters";
+  }
+  return nullptr;
+}
+
+// What the hosts of one series have in common.
+std::string series_of(std::string_view name) {
+  std::string letters(name.substr(0, name.find('.')));
+  std::erase_if(letters, [](char c) { return !absl::ascii_isalpha(c); });
+  return absl::AsciiStrToLower(letters);
+}
+
+bool is_plain_word(std::string_view name) { return name.find_first_of("0123456789.") == std::string_view::npos; }
+
+bool is_number_or_date(std::string_view name) { return std::ranges::none_of(name, absl::ascii_isalpha); }
+
+}  // namespace
+
+std::string host_name_problem(std::string_view name) {
+  const char* fault = fault_of_name(std::string(name));
+  return fault == nullptr ? "" : cited(name) + " is not a host name: " + fault;
+}
+
+bool names_a_group(std::string_view name) {
+  constexpr std::array kGroups = {"rack", "row", "pod", "zone", "group", "cluster", "page", "sheet", "table"};
+  return std::ranges::count(kGroups, series_of(name)) != 0;
+}
+
+const ListedName* odd_name_out(const std::vector<ListedName>& names) {
+  std::set<std::string> distinct;
+  for (const ListedName& name : names) distinct.insert(name.text);
+  const auto has_capital = [](std::string_view name) { return std::ranges::any_of(name, absl::ascii_isupper); };
+  const auto is_rare = [&](const auto& trait) {
+    return 2 * std::ranges::count_if(distinct, trait) <= std::ssize(distinct);
+  };
+  std::map<std::string, size_t> series;
+  for (const std::string& name : distinct) ++series[series_of(name)];
+  const bool rare_words = is_rare(is_plain_word), rare_numbers = is_rare(is_number_or_date),
+             rare_groups = is_rare(names_a_group), rare_capitals = is_rare(has_capital);
+  for (const ListedName& listed : names) {
+    const std::string& name = listed.text;
+    if (!listed.alone) continue;
+    if ((rare_words && is_plain_word(name)) || (rare_numbers && is_number_or_date(name)) ||
+        (rare_groups && names_a_group(name)) ||
+        (rare_capitals && has_capital(name) && name.size() > 1 && series[series_of(name)] == 1)) {
+      return &listed;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace zcube::command::topo
