@@ -83,6 +83,7 @@ TEST(FlowList, TakesTheUnitFromWhereverItIsWritten) {
   for (const char* text : {
            "from,to,Size [MB]\n0,9,549\n",
            "from,to,size_mb\n0,9,549\n",
+           "from,to,Size \uff08Mi B\uff09\n0,9,549\n",
            "from,to,SizeInMegabytes\n0,9,549\n",
            "from,to,Bytes (MiB)\n0,9,549\n",
            "from,to,MB\n0,9,549\n",
@@ -226,6 +227,9 @@ TEST(Inventory, TakesNoHeadingForAHost) {
       {{"rechner\ngpu-1\n", "h.csv:1: \"rechner\" is unlike"},
        {"Rechner\nada\nbob\n", "h.csv:1: \"Rechner\" is unlike"},
        {"rechner\nada.lab\nbob.lab\n", "h.csv:1: \"rechner\" is unlike"},
+       {"rechner\ngpu-1\nende\n", "h.csv:1: \"rechner\" is unlike"},
+       {"all.txt\ngpu-1\n", "h.csv:1: \"all.txt\" is unlike"},
+       {"h100-nodes\ngpu-1\n", "h.csv:1: \"h100-nodes\" is unlike"},
        {"H100\ngpu-1\ngpu-2\n", "h.csv:1: \"H100\" is unlike"},
        {"2026-01-05\ngpu-1\ngpu-2\n", "h.csv:1: \"2026-01-05\" is unlike"},
        {"rack1\ngpu-1\nrack2\ngpu-2\n", "h.csv:1: \"rack1\" is unlike"},

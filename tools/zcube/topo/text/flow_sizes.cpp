@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -18,7 +19,8 @@ namespace zcube::command::topo {
 namespace {
 
 std::vector<std::string> words_in(std::string_view text) {
-  return absl::StrSplit(std::string(text), absl::ByAnyChar(" \t\n_-.,;:=#|\"()[]{}"), absl::SkipEmpty());
+  const std::string plain = absl::StrReplaceAll(std::string(text), {{"\uff08", "("}, {"\uff09", ")"}});
+  return absl::StrSplit(plain, absl::ByAnyChar(" \t\n_-.,;:=#*|\"()[]{}"), absl::SkipEmpty());
 }
 
 // A letter or two alone, such as "M" or "Mi", are too common to be taken for one.
@@ -50,13 +52,14 @@ std::string unit_in(const std::string& heading) {
     if (!word.empty() && std::ranges::count(kPlain, absl::AsciiStrToLower(word)) == 0) words.push_back(word);
   }
   if (words.size() == 2 && absl::AsciiStrToLower(words[0]) == "bytes") words.erase(words.begin());
-  return absl::StrJoin(words, " ");
+  return absl::StrJoin(words, "");
 }
 
 // A unit that no number comes before, as in "Sizes in MB".
 std::string unit_of_title(std::string_view text) {
+  constexpr size_t kLongest = 8 << 10;
   bool after_number = false;
-  for (const std::string& word : words_in(text)) {
+  for (const std::string& word : words_in(text.substr(0, kLongest))) {
     if (!after_number && is_unit_word(word) && unit_bytes(absl::AsciiStrToLower(word)) > 1) return word;
     after_number = absl::ascii_isdigit(word.back());
   }

@@ -20,7 +20,8 @@ const char* fault_of_name(const std::string& name) {
   if (!std::ranges::all_of(name, absl::ascii_isascii)) {
     return "it is not ASCII, so retype it: a dash, a blank or a letter may only look right";
   }
-  if (name.find('[') != std::string::npos) return "list the hosts one by one, as `scontrol show hostnames` does";
+  if (name.find('[') < name.find(']') && name.find(']') != std::string::npos)
+    return "list the hosts one by one, as `scontrol show hostnames` does";
   if (detail::IpAddress::parse(name)) return "it is an IP address, so give the name, or the addresses of both ports";
   if (!std::ranges::all_of(name, allowed)) return "use letters, digits, dots, hyphens and underscores";
   if (name.size() > kLongest) return "it has more than 253 characters";
@@ -39,7 +40,9 @@ std::string series_of(std::string_view name) {
   return absl::AsciiStrToLower(letters);
 }
 
-bool is_plain_word(std::string_view name) { return name.find_first_of("0123456789.") == std::string_view::npos; }
+bool has_no_digit(std::string_view name) { return std::ranges::none_of(name, absl::ascii_isdigit); }
+
+bool is_plain_word(std::string_view name) { return has_no_digit(name) && name.find('.') == std::string_view::npos; }
 
 bool is_number_or_date(std::string_view name) { return std::ranges::none_of(name, absl::ascii_isalpha); }
 
@@ -52,28 +55,32 @@ std::string host_name_problem(std::string_view name) {
 
 bool names_a_group(std::string_view name) {
   constexpr std::array kGroups = {"rack", "row", "pod", "zone", "group", "cluster", "page", "sheet", "table"};
-  return std::ranges::count(kGroups, series_of(name)) != 0;
+  const std::string letters = series_of(name);
+  return std::ranges::count(kGroups, letters) != 0 ||
+         std::ranges::any_of(std::array{"hosts", "nodes", "servers", "inventory"},
+                             [&](const char* word) { return letters.find(word) != std::string::npos; });
 }
 
 const ListedName* odd_name_out(const std::vector<ListedName>& names) {
   std::set<std::string> distinct;
   for (const ListedName& name : names) distinct.insert(name.text);
   const auto has_capital = [](std::string_view name) { return std::ranges::any_of(name, absl::ascii_isupper); };
+  // Headings and footers can outnumber the hosts of a short list.
   const auto is_rare = [&](const auto& trait) {
-    return 2 * std::ranges::count_if(distinct, trait) <= std::ssize(distinct);
+    return 3 * std::ranges::count_if(distinct, trait) <= 2 * std::ssize(distinct);
   };
+  std::vector<bool (*)(std::string_view)> strange;
+  for (const auto trait : {has_no_digit, is_plain_word, is_number_or_date, names_a_group}) {
+    if (is_rare(trait)) strange.push_back(trait);
+  }
+  const bool rare_capitals = is_rare(has_capital);
   std::map<std::string, size_t> series;
   for (const std::string& name : distinct) ++series[series_of(name)];
-  const bool rare_words = is_rare(is_plain_word), rare_numbers = is_rare(is_number_or_date),
-             rare_groups = is_rare(names_a_group), rare_capitals = is_rare(has_capital);
-  for (const ListedName& listed : names) {
-    const std::string& name = listed.text;
-    if (!listed.alone) continue;
-    if ((rare_words && is_plain_word(name)) || (rare_numbers && is_number_or_date(name)) ||
-        (rare_groups && names_a_group(name)) ||
-        (rare_capitals && has_capital(name) && name.size() > 1 && series[series_of(name)] == 1)) {
-      return &listed;
-    }
+  for (const ListedName& name : names) {
+    if (!name.alone) continue;
+    if (std::ranges::any_of(strange, [&](auto trait) { return trait(name.text); })) return &name;
+    if (rare_capitals && has_capital(name.text) && name.text.size() > 1 && series[series_of(name.text)] == 1)
+      return &name;
   }
   return nullptr;
 }

@@ -10,7 +10,7 @@ namespace zcube::command::topo {
 // Says why no host can have this name, or is empty.
 std::string host_name_problem(std::string_view name);
 
-// Such as "rack2".
+// Such as "rack2" or "h100-nodes".
 bool names_a_group(std::string_view name);
 
 struct ListedName {

@@ -82,7 +82,7 @@ uint64_t bytes_cell(const std::string& what, std::string_view text, const std::s
   const std::string own(absl::StripAsciiWhitespace(std::string(text.substr(digits))));
   const std::string& named = own.empty() ? unit : own;
   const uint64_t each = unit_bytes(named);
-  if (each == 0 && digits != 0) {
+  if (each == 0 && digits != 0 && !text.starts_with('#')) {
     bad_usage(
         absl::StrCat(what, ": ", cited(named), " is not a known unit: write B, KB, MB, GB or TB, or KiB and so on"));
   }
