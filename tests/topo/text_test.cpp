@@ -122,6 +122,7 @@ TEST(FlowList, NeverGuessesASize) {
                              {"# von,nach,MB\n0,9,549\n", "f.csv:2: the size \"549\" may be in bytes"},
                              {"from,to,Taille (Mo)\n0,9,549\n", "f.csv:2: \"549\" under"},
                              {"from,to,\u5927\u5c0f\uff08\u5146\uff09\n0,9,549\n", "f.csv:2: \"549\" under"},
+                             {"from,to,Gr\u00f6\u00dfe\n0,9,549\n", "f.csv:2: \"549\" under"},
                              {"from,to,Menge\n0,9,549M\n", "f.csv:2: \"549M\" under"},
                              {"from to note size\n0 9 a 1\n0 9 549\n", "f.csv:3: the row has 3 cells, not 4"}});
   for (const char* text : {
@@ -202,6 +203,8 @@ TEST(Inventory, ReadsListsAsToolsPrintThem) {
            "```text\ngpu-1\ngpu-2\n```\n",
            "gpu-1\ngpu-2\nTotal: 2 hosts\n",
            "rack,node\nA,gpu-1\nA,gpu-2\nGrand Total,2\n,\n",
+           "Exported,2026-01-05\nnode,pci\ngpu-1,\ngpu-2,\n",
+           "rack,node,pci\nA,gpu-1,\n# spare, later\nA,gpu-2,\n",
            "name,hostname\nfirst,gpu-1\nsecond,gpu-2\n",
            "#,node,type\n1,gpu-1,server\n2,gpu-2,server\n",
            "Our hosts\n#,node\n1,gpu-1\n2,gpu-2\n",
@@ -238,6 +241,7 @@ TEST(Inventory, TakesNoHeadingForAHost) {
        {"rack,node\nA,gpu-1\nA Count,1\n", "h.csv:3: \"1\" is unlike"},
        {"ada\ntotal\nbob\n", "h.csv:2: \"total\" may be a total"},
        {"node,rack\nada,A\nhostname,place\nbob,B\n", "h.csv:3: \"hostname\" may be a heading"},
+       {"hosts,nodes\ngpu-1,1\n", "h.csv:1: the column \"nodes\" means the same"},
        {"gpu-1,server\ngpu-2,server\n", "h.csv:2: \"server\" may be a heading"},
        {"PARTITION NODES NODELIST\nmain* 8 gpu-[1-8]\n", "h.csv:2: node: \"gpu-[1-8]\" is not a host name"}});
 }

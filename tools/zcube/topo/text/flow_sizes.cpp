@@ -112,11 +112,14 @@ std::optional<uint64_t> FlowSizes::of(const TableRow& row) const {
 
 // The default size must not stand in for one under a heading that is not understood.
 void FlowSizes::check_no_size(const TableRow& row) const {
-  for (size_t at = 0; at < row.written.size(); ++at) {
+  for (size_t at = 0, ends = 0; at < row.written.size(); ++at) {
     const std::string& cell = row.written[at];
+    ends += header_.columns[at] == kFrom || header_.columns[at] == kTo ? 1 : 0;
     if (header_.columns[at] != kUnknownColumn || leading_digits(cell) == 0) continue;
+    // Before the two NICs, it would rather be a row's number.
+    const bool foreign = ends == 2 && !std::ranges::all_of(header_.cells[at], absl::ascii_isascii);
     const size_t end = std::min(cell.find_first_not_of("0123456789., "), cell.size());
-    if (has_foreign_unit(header_.cells[at]) || unit_bytes(cell.substr(end)) > 1) {
+    if (foreign || has_foreign_unit(header_.cells[at]) || unit_bytes(cell.substr(end)) > 1) {
       bad_usage(absl::StrCat(cited(cell), " under ", cited(header_.cells[at]),
                              " may be a size: name the column bytes, or as in \"size (MiB)\", or remove it"));
     }

@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 
 #include "engine/pci.hpp"
@@ -46,8 +45,10 @@ std::unordered_map<std::string, Meaning> inventory_columns() {
   };
   // Beside NODELIST, sinfo's NODES is a count.
   add(kNode, {"node", "nodename", "host", "hostname", "server"},
-      {"hostnames", "nodenames", "nodelist", "hostlist", "nodes", "hosts", "servers", "servername", "fqdn", "machine",
+      {"hostnames", "nodenames", "nodelist", "hostlist", "nodes", "servers", "servername", "fqdn", "machine",
        "machines", "machinename", "computer", "computername", "name", "names"});
+  // Either may be a count of the other.
+  names["hosts"] = names["nodes"];
   add(kIndex, {"index", "nicindex"}, {"nicidx", "idx"});
   add(kPciM, {"pci", "pciaddress", "pciaddresses", "bdf"}, {"pciaddr", "pcibusid", "pcieaddress", "busid", "businfo"});
   for (const auto& [thing, column] :
@@ -66,7 +67,7 @@ Meaning inventory_column(const std::string& cell) {
   return found == names.end() ? Meaning{} : found->second;
 }
 
-// A title can be a valid host name too, so a name needs two more signs.
+// A title can be a valid host name too, so a name needs more signs: the fewer if it has a digit.
 bool looks_like_host(const TableRow& row, bool name_is_enough) {
   for (const size_t column : {kPciM, kPciS, kAddressM, kAddressS}) {
     const std::string& cell = row.cells[column];
@@ -78,8 +79,8 @@ bool looks_like_host(const TableRow& row, bool name_is_enough) {
   if (std::ranges::none_of(name, absl::ascii_isalpha) || !host_name_problem(name).empty() || names_a_group(name)) {
     return false;
   }
-  const std::array signs = {name_is_enough, std::ranges::any_of(name, absl::ascii_isdigit), row.written.size() > 1};
-  return std::ranges::count(signs, true) >= 2;
+  if (std::ranges::any_of(name, absl::ascii_isdigit)) return name_is_enough || row.written.size() > 1;
+  return name_is_enough && row.written.size() > 1 && row.full && row.cells[kPciM].empty();
 }
 
 std::string node_name(std::string cell) {

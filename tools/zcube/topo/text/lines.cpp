@@ -52,7 +52,8 @@ bool is_total(std::string_view cell) {
 }
 
 TableRow row_of(Record record, const TableHeader& header, const TableFormat& format) {
-  TableRow row{.written = std::move(record.cells), .width = record.width};
+  TableRow row{
+      .written = std::move(record.cells), .width = record.width, .full = record.width >= header.columns.size()};
   row.cells.resize(format.columns);
   for (size_t at = 0; at < std::min(row.written.size(), header.columns.size()); ++at) {
     if (header.columns[at] != kUnknownColumn) row.cells[header.columns[at]] = row.written[at];

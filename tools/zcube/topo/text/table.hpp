@@ -32,6 +32,7 @@ struct TableRow {
   std::vector<std::string> cells;    // by the format's column; trimmed, and empty where absent
   std::vector<std::string> written;  // in the file's order, up to the last that is not empty
   size_t width = 0;                  // with the empty cells at the end
+  bool full = false;                 // it has a cell for each of the header's
 };
 
 struct TableFormat {
