@@ -49,7 +49,7 @@ bool feed_inventory(std::string_view input) {
 
 Inputs inventory_seeds() {
   return {"Our hosts\nHostname\na\nb\n",
-          "NAME STATUS\ngpu-1 Ready\n#gpu-2 Ready\n(1 row)\n",
+          "NAME STATUS\ngpu-1 Ready\n#gpu-2 Ready\nTotal 1\n",
           "#,node,note\n1,a,\"b\nc\"\n",
           "Host;PCI\r\na;1a:00.0, 3e:00.0\r\n",
           "index,node,pci,s_pci,m_switch\n0,a,1a:00.0,3e:00.0,switch1\n",
