@@ -64,7 +64,8 @@ test_plan() {
   for line in "draw 1" "draw 0 32" "count --switch-ports 15" "cables --csv" "cables --parallel-cables 0" "tenants 0 x" \
     "load --pattern ring" "load --flows missing.csv" "load --fail-link 1-3" "load --prefill 0-31" "load --plot -" \
     "load --prefill 0-3 --decode 3-5" "load --pattern transpose --flow-count 5" "load --flow-count 500001" \
-    "load --flow-count 500000 --lanes-per-path 16" "load --plot a --links-csv ./a" "write-fabric ." check-fabric; do
+    "load --flow-count 500000 --lanes-per-path 16" "load --plot a --links-csv ./a" "write-fabric ." check-fabric \
+    "load --size 1.000" "load --size 549Mb"; do
     read -ra arguments <<<"$line"
     topo 2 "${arguments[@]}" "${small[@]}" --json
     holds '.error | length > 0'
@@ -139,6 +140,97 @@ test_fabric() {
   holds '.cables[10].node == "=<b>\u001b\u009b"'
   topo 0 draw 5 0 --fabric before.toml
   has out '=&lt;b&gt;\x1b'
+
+  # Engines open these files, and only the check finds fault.
+  local entry
+  for entry in 'node = "'{'gpu-1\u00a0','gpu\u202e1','a\u001b[2J','gpu 1','gpu-[1-8]','gpu-1.',10.0.0.1}$'"\npci = "1a:00.0"' \
+    'addresses = ["10.0.0.1", "'{255.255.255.0,224.0.0.1}'"]'; do
+    printf 'version = 1\nnics = 4\nnics_per_switch = 2\n[[nic]]\nindex = 0\n%s\n' "$entry" >$'bad\e.toml'
+    topo 0 cables --fabric $'bad\e.toml'
+    topo 1 check-fabric $'bad\e.toml'
+    has out '.toml:4: '
+    if LC_ALL=C grep -q '[^ -~]' out err; then fail "not plain text for $entry"; fi
+  done
+  printf 'node,pci,\e[2J\n#gpu-1,1a:00.0\ngpu-2,1a:00.0\n' >$'hosts\e.csv'
+  topo 0 write-fabric $'hosts\e.csv' "${small[@]}" --output $'out\e'
+  has err 'hosts\x1b.csv:2: a row that is commented out is skipped'
+  lacks err $'\e'
+  lacks out $'\e'
+}
+
+test_outputs() {
+  seq -f 'gpu-%g' 32 >hosts.txt
+  local write=(write-fabric hosts.txt --pci 1a:00.0 "${small[@]}") load=(load "${small[@]}") line arguments
+  topo 0 "${write[@]}"
+  mv out expected.toml
+
+  # Whatever fails, the old files stay and no other appears.
+  mkdir kept
+  echo old | tee kept/a >kept/b
+  intact() { [[ $(ls -A kept) == $'a\nb' && $(cat kept/*) == $'old\nold' ]] || fail "a file changed: $(ls -Al kept)"; }
+  for line in "${write[*]} --output" "draw ${small[*]} --output" "${load[*]} --"{plot,links-csv,rates-csv}; do
+    read -ra arguments <<<"$line"
+    (ulimit -f 1 && topo 1 "${arguments[@]}" kept/a && topo 1 "${arguments[@]}" kept/new)
+    has err 'File too large'
+    if "$zcube" topo "${arguments[@]}" kept/a --json >/dev/full 2>err; then fail "no error from $line"; fi
+    has err 'cannot write to standard output'
+    topo 2 "${arguments[@]}" ''
+    topo 1 "${arguments[@]}" kept
+    intact
+  done
+  topo 1 "${load[@]}" --plot kept/a --links-csv kept/new --rates-csv missing/rates.csv
+  topo 1 "${load[@]}" --plot kept/a --links-csv kept/b --rates-csv /dev/full
+  intact
+  mkfifo pipe
+  "$zcube" topo "${load[@]}" --plot kept/a --rates-csv pipe &
+  until [[ $(find kept -name '.zcube-*' -size +0) ]]; do sleep 0.02; done
+  kill $!
+  wait $! || true
+  intact
+
+  # No output takes the place of an input or of another output, under any name.
+  ln hosts.txt hard && ln -s hosts.txt soft && ln -s kept/new dangling && ln -s kept folder
+  echo 'nics = 32' >settings.toml
+  echo 'a secret that is long enough to be used' >secret
+  chmod 600 secret
+  topo 2 "${write[@]}" --output hard
+  topo 2 "${write[@]}" --output soft
+  topo 2 write-fabric - --pci 1a:00.0 "${small[@]}" --output soft <hosts.txt
+  has err 'would be overwritten'
+  ZCUBE_CONFIG=settings.toml topo 2 "${write[@]}" --output settings.toml
+  has err 'would be overwritten'
+  topo 2 draw "${small[@]}" --secret-file secret --output secret
+  has err 'would be overwritten'
+  for line in dangling folder/new "$PWD/kept/new"; do topo 2 "${load[@]}" --plot kept/new --links-csv "$line"; done
+  topo 2 "${load[@]}" --plot - --links-csv /dev/stdout
+  topo 2 "${load[@]}" --plot /dev/stdout --json
+  lines hosts.txt 32
+  intact
+
+  # A link still leads to the file, which keeps its mode. A reader of the old file sees it whole.
+  chmod 640 kept/a
+  ln -s kept/a link
+  { topo 0 "${write[@]}" --output link && [[ $(cat) == old ]]; } <kept/a || fail "the old file was written to"
+  (umask 022 && topo 0 "${write[@]}" --output dangling)
+  [[ -L link && -L dangling && $(stat -c %a kept/a kept/new) == $'640\n644' ]] || fail "$(ls -l . kept)"
+  cmp kept/a expected.toml
+  cmp kept/new expected.toml
+  topo 0 write-fabric hosts.txt --pci 1a:00.0 --fabric link --output link
+  chmod 444 kept/b
+  if [[ ! -w kept/b ]]; then topo 1 "${write[@]}" --output kept/b; fi
+
+  # Streams get the content alone, after what they already hold.
+  "$zcube" topo "${write[@]}" --output /dev/stdout | cmp - expected.toml
+  cmp pipe expected.toml &
+  topo 0 "${write[@]}" --output pipe
+  wait $!
+  echo first >log
+  "$zcube" topo "${write[@]}" --output /dev/stdout >>log
+  topo 0 "${write[@]}" --output /dev/fd/3 3>>log
+  cat <(echo first) expected.toml expected.toml | cmp - log
+  topo 0 "${load[@]}" --flows - --rates-csv - <<<0,9,4096
+  has out zcube,0,9,4096,
+  "$zcube" topo "${load[@]}" --plot /dev/null --links-csv /dev/null --json >/dev/null
 }
 
 test_full_size() {

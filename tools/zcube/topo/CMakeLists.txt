@@ -12,7 +12,11 @@ target_link_libraries(zcube_topo_model PUBLIC zcube_command_logic zcube_fabric)
 add_library(zcube_topo_text STATIC
   text/escape.cpp
   text/flow_list.cpp
+  text/flow_sizes.cpp
+  text/header.cpp
+  text/host_names.cpp
   text/inventory.cpp
+  text/lines.cpp
   text/lists.cpp
   text/numbers.cpp
   text/records.cpp
@@ -28,7 +32,9 @@ add_library(zcube_topo STATIC
   load.cpp
   load_output.cpp
   load_plot.cpp
+  outputs.cpp
   path.cpp
+  replacement.cpp
   site.cpp
   tenants.cpp)
 target_link_libraries(zcube_topo PUBLIC zcube_topo_model zcube_topo_text PRIVATE nlohmann_json::nlohmann_json)

@@ -8,9 +8,11 @@
 #include <map>
 
 #include "topo/io.hpp"
+#include "topo/outputs.hpp"
 #include "topo/run.hpp"
 #include "topo/site.hpp"
 #include "topo/text/escape.hpp"
+#include "topo/text/host_names.hpp"
 #include "topo/text/inventory.hpp"
 
 namespace zcube::command::topo {
@@ -25,7 +27,7 @@ struct Finding {
 
 Inventory read_inventory(const std::string& path, const Flags& flags, Shape shape) {
   Inventory inventory = parse_inventory(read_input(path), path, shape, flags.pci.value_or(""));
-  warn_of_columns(path, inventory.ignored_columns);
+  warn_of_unread(path, inventory);
   return inventory;
 }
 
@@ -63,6 +65,13 @@ bool same_nic(const FabricNic& entry, const FabricNic& listed) {
          std::equal(entry.pci.begin(), entry.pci.begin() + static_cast<ptrdiff_t>(both), listed.pci.begin());
 }
 
+bool can_be_a_port(const detail::IpAddress& address) {
+  const bool is_group = address.version == 4 ? address.bytes[0] >> 4 == 0xe : address.bytes[0] == 0xff;
+  // Such as a netmask in the wrong column.
+  const bool is_mask = address.version == 4 && address.bytes[0] == 0xff;
+  return !address.is_wildcard() && !is_group && !is_mask;
+}
+
 // What the library's reader accepts, but no engine could use.
 std::vector<Finding> audit(const std::vector<FabricNic>& nics) {
   std::vector<Finding> findings;
@@ -73,12 +82,13 @@ std::vector<Finding> audit(const std::vector<FabricNic>& nics) {
     if (first_addressed == nullptr && !nic.addresses.empty()) first_addressed = &nic;
     for (const detail::IpAddress& address : nic.addresses) {
       const detail::IpAddress& model = first_addressed->addresses[kPortM];
-      if (address.is_wildcard()) found(address.text() + " is no port's address: write the port's own");
+      if (!can_be_a_port(address)) found(address.text() + " is no port's address: write the port's own");
       if (address.version == model.version) continue;
       found(absl::StrCat(address.text(), " cannot reach ", model.text(), " of NIC ", first_addressed->index,
                          ": use one IP version throughout"));
     }
     if (!nic.addresses.empty()) continue;
+    if (const std::string problem = host_name_problem(nic.node); !problem.empty()) found(problem);
     for (const std::string& pci : nic.pci) {
       const auto [first, fresh] = by_card.emplace(nic.node.substr(0, nic.node.find('.')) + ' ' + pci, &nic);
       if (fresh || !same_host(first->second->node, nic.node)) continue;
@@ -119,20 +129,21 @@ Json fabric_json(Shape shape, size_t listed, const Inventory& inventory) {
 
 int run_write_fabric(const Flags& flags) {
   constexpr size_t kLargestFabricFile = size_t{16} << 20;
-  check_outputs(flags);
   // It may well name the file that is about to be written.
   if (flags.settings.values.contains("nics")) unsetenv("ZCUBE_FABRIC");
-  const Shape shape = fabric_settings(flags.settings).shape;
+  detail::Settings settings = fabric_settings(flags.settings);
+  // The fabric file that gave the shape may be written anew.
+  settings.fabric_path.clear();
+  check_outputs(flags, settings);
+  const Shape shape = settings.shape;
   const Inventory inventory = read_inventory(flags.inventory.value_or(""), flags, shape);
   if (const std::vector<Finding> findings = audit(inventory.nics); !findings.empty()) {
     bad_usage(findings.front().place + ": " + findings.front().message);
   }
   const std::string toml = fabric_toml(shape, inventory.nics);
   if (toml.size() > kLargestFabricFile) bad_usage("the fabric file would pass its limit of 16 MiB: use shorter names");
-  deliver(flags, toml, "toml", fabric_json(shape, inventory.nics.size(), inventory));
-  if (flags.output && *flags.output != "-" && !flags.json) {
-    absl::PrintF("%s: %d of %d NICs listed\n", visible(*flags.output), inventory.nics.size(), shape.nics);
-  }
+  deliver(flags, toml, "toml", fabric_json(shape, inventory.nics.size(), inventory),
+          absl::StrCat(inventory.nics.size(), " of ", shape.nics, " NICs listed"));
   return kExitOk;
 }
 
