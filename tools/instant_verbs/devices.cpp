@@ -1,6 +1,4 @@
 // Devices, their ports and memory regions.
-#include <net/if.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -19,8 +17,13 @@ std::array<ibv_device, 2> devices{{{.transport_type = IBV_TRANSPORT_IB, .name = 
                                    {.transport_type = IBV_TRANSPORT_IB, .name = "instant1"}}};
 std::map<uint32_t, Region> regions;
 uint32_t last_key = 0;
+std::atomic<int> domains_without_guid = 0;
 
 }  // namespace
+
+const DeviceTraits& traits_of(const ibv_context* context) { return traits[context->device - devices.data()]; }
+
+bool device_without_guid_is_in_use() { return domains_without_guid != 0; }
 
 bool permits(const ibv_pd* domain, uint32_t key, uint64_t address, uint64_t length, unsigned access) {
   const auto entry = regions.find(key);
@@ -52,32 +55,37 @@ int ibv_close_device(ibv_context* context) {
   return 0;
 }
 
-int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
-  *device_attr = {.max_mr_size = UINT64_MAX,
+int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  const uint64_t guid = 1 + (context->device - devices.data());
+  *device_attr = {.node_guid = traits_of(context).has_guid ? htobe64(guid) : 0,
+                  .max_mr_size = UINT64_MAX,
                   .max_qp_wr = 32'768,
                   .max_sge = 30,
                   .max_sge_rd = 30,
                   .max_cqe = 1 << 22,
                   .max_qp_rd_atom = 16,
                   .max_qp_init_rd_atom = 16,
-                  .phys_port_cnt = 1};
+                  .phys_port_cnt = traits_of(context).ports};
   return 0;
 }
 // In brackets, because the name is also a macro's.
 int(ibv_query_port)(ibv_context* /*context*/, uint8_t /*port_num*/, _compat_ibv_port_attr* port_attr) {
   auto* port = reinterpret_cast<ibv_port_attr*>(port_attr);
   port->state = IBV_PORT_ACTIVE;
-  port->gid_tbl_len = 1;
+  port->link_layer = IBV_LINK_LAYER_ETHERNET;
+  port->gid_tbl_len = kGidsPerPort;
   return 0;
 }
-ssize_t _ibv_query_gid_table(ibv_context* /*context*/, ibv_gid_entry* entries, size_t /*max_entries*/,
-                             uint32_t /*flags*/, size_t /*entry_size*/) {
-  *entries = {.port_num = 1, .gid_type = IBV_GID_TYPE_ROCE_V2, .ndev_ifindex = if_nametoindex("lo")};
-  return 1;
-}
 
-ibv_pd* ibv_alloc_pd(ibv_context* context) { return new ibv_pd{.context = context}; }
+// As on a kernel that copies pinned pages at a fork.
+ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
+
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  if (!traits_of(context).has_guid) ++domains_without_guid;
+  return new ibv_pd{.context = context};
+}
 int ibv_dealloc_pd(ibv_pd* pd) {
+  if (!traits_of(pd->context).has_guid) --domains_without_guid;
   delete pd;
   return 0;
 }
@@ -90,6 +98,7 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*
   const std::lock_guard lock(mutex);
   const uint32_t key = ++last_key;
   registered_bytes += length;
+  if (reinterpret_cast<uintptr_t>(addr) % getpagesize() != 0) ++registrations_within_a_page;
   return &(regions[key] = {{pd->context, pd, addr, length, 0, key, key}, access});
 }
 ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* /*pd*/, uint64_t /*offset*/, size_t /*length*/, uint64_t /*iova*/, int /*fd*/,

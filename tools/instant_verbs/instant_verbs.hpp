@@ -2,8 +2,13 @@
 // interface and complete each request as it is posted. It lets the verbs wire run natively, to be timed and sanitised.
 #pragma once
 
+#include <infiniband/verbs.h>
+
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 namespace instant_verbs {
 
@@ -15,5 +20,26 @@ inline std::atomic<bool> stalled{false};
 inline std::atomic<size_t> refused_size{SIZE_MAX};
 inline std::atomic<uint64_t> writes_with_immediate{0};
 inline std::atomic<uint64_t> registered_bytes{0};
+inline std::atomic<uint64_t> registrations_within_a_page{0};  // that do not begin at its start
+// Of the queue pair that was connected last.
+inline std::atomic<int> source_gid_index{-1};
+
+constexpr int kGidsPerPort = 1024;
+
+struct DeviceTraits {
+  // If not, it is 0, and resolving an address aborts while an engine has the device, as in librdmacm 44.
+  bool has_guid = true;
+  uint8_t ports = 1;
+  // By default, each port has 127.0.0.1 at index 0.
+  std::optional<std::vector<ibv_gid_entry>> gids;
+  // What reading the table at once, or a single entry, fails with.
+  int gid_table_error = 0;
+  int gid_entry_error = 0;
+};
+// Change these only while no engine is open.
+inline std::array<DeviceTraits, 2> traits;
+
+// A RoCE v2 entry.
+ibv_gid_entry gid_entry(uint32_t port, uint32_t index, const char* ipv4_address, uint32_t netdev_index);
 
 }  // namespace instant_verbs

@@ -188,6 +188,7 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const std::lock_guard lock(mutex);
   auto& pair = *static_cast<QueuePair*>(qp);
   if ((attr_mask & IBV_QP_STATE) != 0) pair.state = attr->qp_state;
+  if ((attr_mask & IBV_QP_AV) != 0) source_gid_index = attr->ah_attr.grh.sgid_index;
   if ((attr_mask & IBV_QP_DEST_QPN) != 0) pair.other = attr->dest_qp_num;
   if ((attr_mask & IBV_QP_ACCESS_FLAGS) != 0) pair.access = attr->qp_access_flags;
   return 0;

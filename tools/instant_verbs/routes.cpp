@@ -1,6 +1,8 @@
 // The part of librdmacm that finds routes.
 #include <rdma/rdma_cma.h>
 
+#include <cstdlib>
+
 #include "state.hpp"
 
 namespace instant_verbs {
@@ -10,7 +12,7 @@ struct RouteChannel : rdma_event_channel {
   Channel<rdma_cm_event> events;
 };
 
-ibv_sa_path_rec only_path{.mtu = IBV_MTU_4096};
+ibv_sa_path_rec only_path{.sgid = gid_entry(1, 0, "127.0.0.1", 0).gid, .mtu = IBV_MTU_4096};
 
 Channel<rdma_cm_event>& events_of(rdma_event_channel* channel) { return static_cast<RouteChannel*>(channel)->events; }
 
@@ -45,6 +47,7 @@ int rdma_set_option(rdma_cm_id* /*id*/, int /*level*/, int /*optname*/, void* /*
   return 0;
 }
 int rdma_resolve_addr(rdma_cm_id* id, sockaddr* /*src_addr*/, sockaddr* /*dst_addr*/, int /*timeout_ms*/) {
+  if (device_without_guid_is_in_use()) std::abort();
   return answer(id, RDMA_CM_EVENT_ADDR_RESOLVED);
 }
 int rdma_resolve_route(rdma_cm_id* id, int /*timeout_ms*/) { return answer(id, RDMA_CM_EVENT_ROUTE_RESOLVED); }

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <optional>
 
+#include "instant_verbs.hpp"
+
 namespace instant_verbs {
 
 // Guards everything.
@@ -42,6 +44,8 @@ struct Channel {
 };
 
 bool permits(const ibv_pd* domain, uint32_t key, uint64_t address, uint64_t length, unsigned access);
+const DeviceTraits& traits_of(const ibv_context* context);
+bool device_without_guid_is_in_use();
 void install_queue_operations(ibv_context_ops& operations);
 
 }  // namespace instant_verbs
