@@ -46,6 +46,7 @@ zcube_layer(zcube_engine
           engine/listening.cpp engine/log.cpp engine/metrics_endpoint.cpp engine/name_lookups.cpp engine/network.cpp
           engine/ports.cpp engine/registry.cpp engine/switchboard.cpp engine/ticket.cpp
   USES zcube_core zcube_metrics zcube_settings zcube_wire PkgConfig::NETLINK Threads::Threads)
+target_sources(zcube_wire PRIVATE wire/verbs/fork_safety.cpp wire/verbs/gid_table.cpp wire/verbs/registered_buffer.cpp)
 target_sources(zcube_wire PRIVATE wire/dpdk/loader.cpp)
 target_sources(zcube_settings PRIVATE engine/dpdk_settings.cpp)
 target_sources(zcube_engine PRIVATE engine/dpdk_ports.cpp)

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "engine/log.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -39,7 +40,8 @@ PortSpec find_port(const std::string& name, const Links& links, const std::vecto
   }
   PortSpec spec{.label = name, .netdevs = {netdev->name}, .address = address.value_or(IpAddress{})};
   for (const RdmaPort& port : rdma) {
-    if (!spec.rdma && std::ranges::count(port.netdevs, netdev->name) != 0) spec.rdma = port;
+    const bool better = !spec.rdma || (!spec.rdma->defect.empty() && port.defect.empty());
+    if (better && std::ranges::count(port.netdevs, netdev->name) != 0) spec.rdma = port;
   }
   return spec;
 }
@@ -49,6 +51,33 @@ std::vector<PortSpec> named_ports(const Settings& settings, const Links& links, 
   specs.reserve(settings.ports.size());
   for (const std::string& name : settings.ports) specs.push_back(find_port(name, links, rdma));
   return specs;
+}
+
+PortSpec spec_of(const RdmaPort& port) { return {.label = label_of(port), .netdevs = port.netdevs, .rdma = port}; }
+
+bool has_address(const RdmaPort& port, const Links& links) { return spec_of(port).binding(links).address.known(); }
+
+// The RDMA ports to choose among. Idle virtual functions often have a defect, and are not worth a warning.
+std::vector<RdmaPort> without_defects(std::vector<RdmaPort> rdma, const Settings& settings, const Links& links) {
+  if (!settings.may_use_verbs()) return rdma;
+  for (const RdmaPort& port : rdma) {
+    if (port.defect.empty() || !has_address(port, links)) continue;
+    Log(settings.log_level).write(ZCUBE_LOG_WARNING, "leaving out port " + label_of(port) + ": " + port.defect);
+  }
+  std::erase_if(rdma, [](const RdmaPort& port) { return !port.defect.empty(); });
+  return rdma;
+}
+
+std::string why_no_rdma_port(const std::vector<RdmaPort>& rdma, const Links& links) {
+  if (rdma.empty()) return "this host has no RDMA device: check `rdma link`, or set wire=tcp";
+  std::string why = "no RDMA port is active and has an IP address: check `rdma link` and `ip address`";
+  const RdmaPort* defective = nullptr;
+  for (const RdmaPort& port : rdma) {
+    if (port.defect.empty()) continue;
+    if (has_address(port, links)) return port.defect;
+    if (defective == nullptr) defective = &port;
+  }
+  return defective == nullptr ? why : why + ". Also, " + defective->defect;
 }
 
 std::vector<PortSpec> finish(std::vector<PortSpec> specs, const Settings& settings, const IpAddress& listener) {
@@ -91,10 +120,11 @@ PortBinding PortSpec::binding(const Links& links) const {
 std::vector<LocalPort> local_ports(const Settings& settings, const Links& links, const std::vector<RdmaPort>& rdma) {
   std::vector<PortSpec> specs = named_ports(settings, links, rdma);
   if (specs.empty()) {
-    for (const RdmaPort& port : rdma) specs.push_back({.label = label_of(port), .netdevs = port.netdevs, .rdma = port});
+    const std::vector<RdmaPort> usable = without_defects(rdma, settings, links);
+    for (const RdmaPort& port : usable) specs.push_back(spec_of(port));
     for (const Netdev& netdev : links.all()) {
       const auto has_it = [&](const RdmaPort& port) { return std::ranges::count(port.netdevs, netdev.name) != 0; };
-      if (std::ranges::none_of(rdma, has_it)) specs.push_back({.label = netdev.name, .netdevs = {netdev.name}});
+      if (std::ranges::none_of(usable, has_it)) specs.push_back({.label = netdev.name, .netdevs = {netdev.name}});
     }
   }
   std::vector<LocalPort> ports;
@@ -121,21 +151,17 @@ std::vector<PortSpec> choose_verbs_ports(const Settings& settings, const Links& 
     if (!spec.rdma)
       throw Error(ZCUBE_ERR_NO_DEVICE,
                   "the port " + quote(spec.label) + " belongs to no RDMA device: name one that does, or set wire=tcp");
+    if (!spec.rdma->defect.empty()) throw Error(ZCUBE_ERR_NO_DEVICE, spec.rdma->defect);
   }
   if (specs.empty()) {
     // A port that has an address and is down now is taken too, so that it is used once it comes up.
     bool any_active = false;
-    for (const RdmaPort& port : rdma) {
-      PortSpec spec{.label = label_of(port), .netdevs = port.netdevs, .rdma = port};
-      if (!spec.binding(links).address.known()) continue;
+    for (const RdmaPort& port : without_defects(rdma, settings, links)) {
+      if (!has_address(port, links)) continue;
       any_active = any_active || port.active;
-      specs.push_back(std::move(spec));
+      specs.push_back(spec_of(port));
     }
-    if (!any_active) {
-      throw Error(ZCUBE_ERR_NO_DEVICE,
-                  rdma.empty() ? "this host has no RDMA device: check `rdma link`, or set wire=tcp"
-                               : "no RDMA port is active and has an IP address: check `rdma link` and `ip address`");
-    }
+    if (!any_active) throw Error(ZCUBE_ERR_NO_DEVICE, why_no_rdma_port(rdma, links));
   }
   return finish(std::move(specs), settings, listener);
 }

@@ -70,15 +70,17 @@ Device::Device(Poller& poller, const std::string& name, unsigned completions_per
 }
 
 MemoryRegion Device::register_memory(void* address, size_t length, unsigned access) const {
-  MemoryRegion region(ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uint64_t>(address), access));
-  if (!region) throw_verbs_error(absl::StrCat("register ", length, " bytes with ", name_));
+  MemoryRegion region{WithheldPages(fork_safety_, address, length)};
+  region.handle.reset(ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uint64_t>(address), access));
+  if (!region.handle) throw_verbs_error(absl::StrCat("register ", length, " bytes with ", name_));
   return region;
 }
 
 MemoryRegion Device::register_dmabuf(int fd, uint64_t offset, void* address, size_t length, unsigned access) const {
-  MemoryRegion region(
+  MemoryRegion region;
+  region.handle.reset(
       ibv_reg_dmabuf_mr(domain(), offset, length, reinterpret_cast<uint64_t>(address), fd, static_cast<int>(access)));
-  if (!region) throw_system_error(absl::StrCat("register ", length, " bytes of a dma-buf with ", name_));
+  if (!region.handle) throw_system_error(absl::StrCat("register ", length, " bytes of a dma-buf with ", name_));
   return region;
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "wire/poller.hpp"
+#include "wire/verbs/fork_safety.hpp"
 #include "wire/verbs/lag.hpp"
 
 namespace zcube::detail {
@@ -23,7 +24,12 @@ struct Destroyer {
 template <class T, auto Destroy>
 using Owned = std::unique_ptr<T, Destroyer<Destroy>>;
 
-using MemoryRegion = Owned<ibv_mr, ibv_dereg_mr>;
+struct MemoryRegion {
+  const ibv_mr* operator->() const { return handle.get(); }
+
+  std::optional<WithheldPages> withheld;  // outlives the handle
+  Owned<ibv_mr, ibv_dereg_mr> handle;
+};
 
 // Opens a device by name, in a context of our own: librdmacm's is shared with the whole process, events and all.
 Owned<ibv_context, ibv_close_device> open_context(const std::string& name);
@@ -76,6 +82,7 @@ class Device {
 
   std::string name_;
   Handlers handlers_;
+  ForkSafety fork_safety_ = arrange_fork_safety();
   Owned<ibv_context, ibv_close_device> context_;
   Lag lag_{context()};
   ibv_device_attr attributes_{};

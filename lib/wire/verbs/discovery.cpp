@@ -1,21 +1,58 @@
 #include "wire/verbs/discovery.hpp"
 
+#include <ifaddrs.h>
+#include <linux/if_packet.h>
 #include <net/if.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 
+#include "base/error.hpp"
 #include "wire/verbs/device.hpp"
+#include "wire/verbs/gid_table.hpp"
 
 namespace zcube::detail {
 namespace {
 
+// An address that a GID of this network namespace can have.
+struct OwnAddress {
+  unsigned netdev_index;
+  std::string netdev;
+  IpAddress address;
+};
+
+// The GID that a RoCE port has even with no IP address.
+IpAddress default_gid(const unsigned char* mac) {
+  const uint8_t first = mac[0] ^ 2;
+  return {6, {0xfe, 0x80, 0, 0, 0, 0, 0, 0, first, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}};
+}
+
+std::vector<OwnAddress> own_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) throw_system_error("list this host's addresses");
+  const Owned<ifaddrs, freeifaddrs> list(first);
+  std::vector<OwnAddress> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
+    if (family != AF_PACKET && family != AF_INET && family != AF_INET6) continue;
+    // An IPv4 address may have a label, such as eth0:1, in place of the name.
+    const std::string label = entry->ifa_name, name = label.substr(0, label.find(':'));
+    const unsigned index = if_nametoindex(name.c_str());
+    if (index == 0) continue;
+    addresses.push_back({index, name,
+                         family == AF_PACKET ? default_gid(reinterpret_cast<sockaddr_ll*>(entry->ifa_addr)->sll_addr)
+                                             : SocketAddress(entry->ifa_addr).address()});
+  }
+  return addresses;
+}
+
 // An InfiniBand port's GIDs name no netdev, and a RoCE port that is down may have no GIDs.
-std::vector<std::string> netdevs_in_sysfs(const ibv_device& device, uint8_t port) {
+std::vector<std::string> netdevs_in_sysfs(const ibv_device& device, uint8_t port, bool has_gids) {
   const std::filesystem::path folder = device.ibdev_path;
   std::vector<std::string> names;
-  if (std::string parent; std::ifstream(folder / "parent") >> parent) names.push_back(parent);
+  // The last resort, since SoftRoCE's parent may be in another namespace, and its name may mean another netdev here.
+  if (std::string parent; !has_gids && std::ifstream(folder / "parent") >> parent) names.push_back(parent);
   std::error_code none;
   for (const auto& entry : std::filesystem::directory_iterator(folder / "device/net", none)) {
     int number = 0;
@@ -25,26 +62,42 @@ std::vector<std::string> netdevs_in_sysfs(const ibv_device& device, uint8_t port
   return names;
 }
 
-void add_ports(ibv_context* context, std::vector<RdmaPort>& ports) {
+std::vector<std::string> netdevs_of(const ibv_device& device, uint8_t port, const std::vector<ibv_gid_entry>& gids,
+                                    const std::vector<OwnAddress>& addresses) {
+  const bool has_gids = std::ranges::count(gids, port, &ibv_gid_entry::port_num) != 0;
+  std::vector<std::string> names = netdevs_in_sysfs(device, port, has_gids);
+  for (const ibv_gid_entry& gid : gids) {
+    if (gid.port_num != port) continue;
+    const auto own = std::ranges::find_if(
+        addresses, [&](const OwnAddress& some) { return is_gid_of(gid, some.netdev_index, some.address); });
+    if (own != addresses.end() && std::ranges::count(names, own->netdev) == 0) names.push_back(own->netdev);
+  }
+  return names;
+}
+
+void add_ports(ibv_context* context, const std::vector<OwnAddress>& addresses, std::vector<RdmaPort>& ports) {
   ibv_device_attr device{};
   if (ibv_query_device(context, &device) != 0) return;
+  const std::string name = ibv_get_device_name(context->device);
   std::vector<ibv_gid_entry> gids;
-  const size_t first = ports.size();
+  std::string defect;
+  try {
+    gids = read_gid_table(context);
+  } catch (const Error& error) {
+    defect = error.what();
+  }
+  // librdmacm takes such a device for none, and some of its releases then crash. mlx5 makes the GUID from the MAC.
+  if (device.node_guid == 0) {
+    defect = name +
+             " has the node GUID 0, so librdmacm cannot use it; give this virtual function a MAC address from its "
+             "parent (ip link set dev PARENT vf N mac ADDRESS; on InfiniBand, node_guid), then unbind its driver "
+             "and bind it again";
+  }
   for (int number = 1; number <= device.phys_port_cnt; ++number) {
     ibv_port_attr port{};
     if (ibv_query_port(context, number, &port) != 0) continue;
-    gids.resize(gids.size() + port.gid_tbl_len);
-    ports.push_back({ibv_get_device_name(context->device), static_cast<uint8_t>(number), port.state == IBV_PORT_ACTIVE,
-                     netdevs_in_sysfs(*context->device, number)});
-  }
-  gids.resize(std::max<ssize_t>(0, ibv_query_gid_table(context, gids.data(), gids.size(), 0)));
-  for (const ibv_gid_entry& gid : gids) {
-    char name[IF_NAMESIZE];
-    if (if_indextoname(gid.ndev_ifindex, name) == nullptr) continue;
-    for (size_t i = first; i < ports.size(); ++i) {
-      std::vector<std::string>& netdevs = ports[i].netdevs;
-      if (ports[i].number == gid.port_num && std::ranges::count(netdevs, name) == 0) netdevs.emplace_back(name);
-    }
+    ports.push_back({name, static_cast<uint8_t>(number), port.state == IBV_PORT_ACTIVE,
+                     netdevs_of(*context->device, number, gids, addresses), defect});
   }
 }
 
@@ -53,10 +106,14 @@ void add_ports(ibv_context* context, std::vector<RdmaPort>& ports) {
 std::vector<RdmaPort> list_rdma_ports() {
   std::vector<RdmaPort> ports;
   const Owned<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(nullptr));
-  for (ibv_device** device = list.get(); device != nullptr && *device != nullptr; ++device) {
+  if (!list || *list == nullptr) return ports;
+  // Some providers pin memory as a device opens, and then it would be too late.
+  arrange_fork_safety();
+  const std::vector<OwnAddress> addresses = own_addresses();
+  for (ibv_device** device = list.get(); *device != nullptr; ++device) {
     if ((*device)->transport_type != IBV_TRANSPORT_IB) continue;
     const Owned<ibv_context, ibv_close_device> context(ibv_open_device(*device));
-    if (context) add_ports(context.get(), ports);
+    if (context) add_ports(context.get(), addresses, ports);
   }
   // Shorter names first, so that mlx5_2 comes before mlx5_10.
   const auto order = [](const RdmaPort& port) { return std::tuple(port.device.size(), port.device, port.number); };

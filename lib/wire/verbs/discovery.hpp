@@ -11,6 +11,7 @@ struct RdmaPort {
   uint8_t number = 0;
   bool active = false;
   std::vector<std::string> netdevs;  // that can give it an address: its own, then VLANs and the like
+  std::string defect;                // "CAUSE; FIX" if the verbs wire cannot use it
 };
 
 // The ports of every InfiniBand or RoCE device that opens, by name. Empty on a machine without RDMA.

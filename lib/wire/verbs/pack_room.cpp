@@ -5,9 +5,7 @@
 namespace zcube::detail {
 
 PackRoom::PackRoom(const Device& device, bool for_peer)
-    : slots_(std::make_unique<Slot[]>(kSlots)),
-      region_(device.register_memory(slots_.get(), kSlots * sizeof(Slot),
-                                     for_peer ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0)) {}
+    : slots_(device, kSlots * sizeof(Slot), for_peer ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0) {}
 
 bool PackRoom::fits(const ChunkRequest& chunk) {
   uint64_t bytes = 0;
@@ -16,7 +14,7 @@ bool PackRoom::fits(const ChunkRequest& chunk) {
 }
 
 ibv_sge PackRoom::pack(uint64_t number, const ChunkRequest& chunk) {
-  char* const start = slots_[number % kSlots].data();
+  char* const start = slots_.data() + offset_of(number);
   char* end = start;
   const auto put = [&](const auto& field) {
     std::memcpy(std::exchange(end, end + sizeof field), &field, sizeof field);
@@ -30,12 +28,12 @@ ibv_sge PackRoom::pack(uint64_t number, const ChunkRequest& chunk) {
     bytes += span.length;
   }
   gather(std::span(pieces).first(count), end);
-  return {reinterpret_cast<uint64_t>(start), static_cast<uint32_t>(end + bytes - start), region_->lkey};
+  return {reinterpret_cast<uint64_t>(start), static_cast<uint32_t>(end + bytes - start), slots_.local_key()};
 }
 
 std::optional<Verdict> PackRoom::unpack(uint64_t number, const Placer& placer, unsigned port) const {
   // The peer can still write to the slot, so each field is read once, into memory of our own.
-  const char* next = slots_[number % kSlots].data();
+  const char* next = slots_.data() + offset_of(number);
   const auto take = [&](auto& field) {
     std::memcpy(&field, std::exchange(next, next + sizeof field), sizeof field);
     asm volatile("" : : "r"(&field) : "memory");

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "wire/verbs/device.hpp"
+#include "wire/verbs/registered_buffer.hpp"
 #include "wire/verbs/work_requests.hpp"
 
 namespace zcube::detail {
@@ -19,8 +19,8 @@ class PackRoom {
 
   static bool fits(const ChunkRequest& chunk);
   static uint64_t offset_of(uint64_t number) { return number % kSlots * sizeof(Slot); }
-  uint64_t address() const { return reinterpret_cast<uint64_t>(slots_.get()); }
-  uint32_t remote_key() const { return region_->rkey; }
+  uint64_t address() const { return reinterpret_cast<uint64_t>(slots_.data()); }
+  uint32_t remote_key() const { return slots_.remote_key(); }
 
   ibv_sge pack(uint64_t number, const ChunkRequest& chunk);
   // Empty if the pack is malformed. Nothing is placed unless all of it is allowed.
@@ -38,8 +38,7 @@ class PackRoom {
   };
   using Slot = std::array<char, sizeof(Header) + kVerbsChunkSpans * sizeof(Extent) + kPayloadBytes>;
 
-  std::unique_ptr<Slot[]> slots_;
-  MemoryRegion region_;
+  RegisteredBuffer slots_;
 };
 
 }  // namespace zcube::detail

@@ -17,14 +17,15 @@ struct Route {
 // One search by librdmacm. Its events come on the channel, with `context` in their id. Methods throw Error.
 class RouteSearch {
  public:
+  // A class of 0 leaves the choice to the host, as in its default_roce_tos.
   RouteSearch(rdma_event_channel* channel, uint64_t context, const IpAddress& from, const IpAddress& to,
               uint8_t traffic_class);
   // Returns the route once it is known.
-  std::optional<Route> handle(rdma_cm_event_type event, int status, const Device& device, uint8_t port);
+  std::optional<Route> handle(rdma_cm_event_type event, int status, const Device& device, uint8_t port,
+                              int netdev_index);
 
  private:
   Owned<rdma_cm_id, rdma_destroy_id> id_;
-  uint8_t traffic_class_;
 };
 
 }  // namespace zcube::detail

@@ -57,7 +57,8 @@ void VerbsLane::find_route() {
 
 void VerbsLane::route_event(rdma_cm_event_type event, int status) {
   if (failed_ || !search_) return;
-  const std::optional<Route> route = search_->handle(event, status, place_.device, place_.device_port);
+  const std::optional<Route> route =
+      search_->handle(event, status, place_.device, place_.device_port, place_.netdev_index);
   if (!route) return;
   search_.reset();
   route_ = *route;
@@ -85,8 +86,7 @@ void VerbsLane::lifeline_ready() {
 void VerbsLane::create_queue_pair() {
   Device& device = place_.device;
   constexpr size_t kBufferBytes = size_t{kReceiveSlots + kSendSlots} * kFrameBytes;
-  buffers_ = std::make_unique<char[]>(kBufferBytes);
-  buffers_region_ = device.register_memory(buffers_.get(), kBufferBytes, IBV_ACCESS_LOCAL_WRITE);
+  buffers_.emplace(device, kBufferBytes, IBV_ACCESS_LOCAL_WRITE);
   queue_ = &device.reserve_queue();
 
   const int gather = own_ ? std::min(device.attributes().max_sge, kMostGathered) : 1;
@@ -145,7 +145,7 @@ void VerbsLane::connect_queue_pair() {
 }
 
 void VerbsLane::post_receive(uint32_t slot) {
-  ibv_sge entry{reinterpret_cast<uint64_t>(slot_address(slot)), kFrameBytes, buffers_region_->lkey};
+  ibv_sge entry{reinterpret_cast<uint64_t>(slot_address(slot)), kFrameBytes, buffers_->local_key()};
   ibv_recv_wr request{.wr_id = request_id(kReceive, slot), .sg_list = &entry, .num_sge = 1};
   ibv_recv_wr* bad = nullptr;
   check_verb(ibv_post_recv(qp_.get(), &request, &bad), "post a receive");
@@ -198,7 +198,7 @@ void VerbsLane::send_message(std::string_view bytes, bool is_note) {
 void VerbsLane::post_message(std::string_view bytes, bool is_note) {
   char* slot = slot_address(kReceiveSlots + frames_posted_++ % kSendSlots);
   ibv_sge entry{reinterpret_cast<uint64_t>(slot), static_cast<uint32_t>(bytes.copy(slot, kFrameBytes)),
-                buffers_region_->lkey};
+                buffers_->local_key()};
   ibv_send_wr request{.wr_id = request_id(kSend),
                       .sg_list = &entry,
                       .num_sge = 1,

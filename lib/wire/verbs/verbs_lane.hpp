@@ -5,6 +5,7 @@
 
 #include "wire/verbs/lifeline.hpp"
 #include "wire/verbs/packer.hpp"
+#include "wire/verbs/registered_buffer.hpp"
 #include "wire/verbs/route.hpp"
 #include "wire/verbs/work_requests.hpp"
 
@@ -36,6 +37,7 @@ class VerbsLane final : Packer::Lane {
     unsigned port;  // in the engine's list
     IpAddress local;
     IpAddress remote;
+    int netdev_index;  // that holds `local`
   };
 
   VerbsLane(Shared& shared, LaneId id, const Place& place) : shared_(shared), id_(id), place_(place) {}
@@ -62,7 +64,7 @@ class VerbsLane final : Packer::Lane {
   };
 
   uint64_t request_id(Kind kind, uint32_t slot = 0) const { return id_ << 8 | kind << 5 | slot; }
-  char* slot_address(uint32_t slot) const { return buffers_.get() + size_t{slot} * kFrameBytes; }
+  char* slot_address(uint32_t slot) const { return buffers_->data() + size_t{slot} * kFrameBytes; }
   void hold(Fd socket);
   void lifeline_ready();
   void find_route();
@@ -96,8 +98,7 @@ class VerbsLane final : Packer::Lane {
 
   // The queue pair goes first, in the destructor.
   std::optional<Lifeline> lifeline_;
-  std::unique_ptr<char[]> buffers_;
-  MemoryRegion buffers_region_;
+  std::optional<RegisteredBuffer> buffers_;
   Device::Queue* queue_ = nullptr;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
 

@@ -69,6 +69,7 @@ class VerbsWire final : public Wire {
     uint8_t number = 0;
     bool lost = false;  // by an event that the engine has not seen yet
     bool active = false;
+    int netdev_index = 0;
   };
 
   template <class Action>
@@ -223,6 +224,7 @@ std::unique_ptr<VerbsRegistration> VerbsWire::register_pieces(const Memory& memo
 
 PortInfo VerbsWire::bind_port(unsigned number, const PortBinding& binding, std::string& problem) {
   Port& port = ports_[number];
+  if (binding.up) port.netdev_index = binding.netdev_index;
   if (std::exchange(port.lost, false) || !binding.up) {
     port.active = false;
   } else if (!port.active) {
@@ -242,8 +244,9 @@ PortInfo VerbsWire::bind_port(unsigned number, const PortBinding& binding, std::
 
 LaneId VerbsWire::add_lane(unsigned port, const IpAddress& remote) {
   const LaneId id = ++last_lane_;
-  const VerbsLane::Place place{*devices_[ports_[port].device], ports_[port].number, port, sockets_.address(port),
-                               remote};
+  const VerbsLane::Place place{
+      *devices_[ports_[port].device], ports_[port].number, port, sockets_.address(port), remote,
+      ports_[port].netdev_index};
   lanes_.emplace(id, std::make_unique<VerbsLane>(shared_, id, place));
   return id;
 }

@@ -1,5 +1,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <net/if.h>
 
 #include <filesystem>
 
@@ -7,6 +8,7 @@
 #include "doctor/quoting.hpp"
 #include "doctor/wire_checks.hpp"
 #include "wire/verbs/device.hpp"
+#include "wire/verbs/gid_table.hpp"
 
 namespace zcube::command::doctor {
 namespace {
@@ -28,14 +30,14 @@ std::vector<detail::PortSpec> choose_for_verbs(const Surroundings& around) {
 
 uint32_t bytes_of(ibv_mtu mtu) { return 128U << mtu; }
 
-void check_gid(ibv_context* context, const detail::RdmaPort& rdma, const ibv_port_attr& attributes, Port& port,
-               const std::string& subject, Findings& findings) {
+void check_gid(ibv_context* context, const detail::RdmaPort& rdma, Port& port, const std::string& subject,
+               Findings& findings) {
+  const unsigned netdev_index = if_nametoindex(port.netdev.c_str());
   bool has_version_1 = false;
-  for (int index = 0; index < attributes.gid_tbl_len && port.gid_index < 0; ++index) {
-    ibv_gid_entry entry{};
-    if (ibv_query_gid_ex(context, rdma.number, index, &entry, 0) != 0) continue;
-    if (IpAddress::from_bytes(AF_INET6, entry.gid.raw) != port.address) continue;
-    if (entry.gid_type == IBV_GID_TYPE_ROCE_V2) port.gid_index = index;
+  for (const ibv_gid_entry& entry : detail::read_gid_table(context)) {
+    if (entry.port_num != rdma.number || !detail::is_gid_of(entry, netdev_index, port.address)) continue;
+    if (entry.gid_type == IBV_GID_TYPE_ROCE_V2 && port.gid_index < 0)
+      port.gid_index = static_cast<int>(entry.gid_index);
     has_version_1 = has_version_1 || entry.gid_type == IBV_GID_TYPE_ROCE_V1;
   }
   if (port.gid_index >= 0) return;
@@ -67,7 +69,7 @@ void check_rdma_port(const detail::RdmaPort& rdma, Port& port, const std::string
         ethernet ? "see `rdma link` and the kernel's log" : "check its cable, and that a subnet manager runs");
   }
   if (!ethernet || !port.up) return;
-  check_gid(context.get(), rdma, attributes, port, subject, findings);
+  check_gid(context.get(), rdma, port, subject, findings);
   if (attributes.active_mtu < attributes.max_mtu) {
     findings.warning("small_rdma_mtu",
                      absl::StrCat(subject, " sends RoCE packets of ", port.rdma_mtu, " bytes, and could send ",
@@ -86,11 +88,23 @@ void check_memlock(const Host& host, Findings& findings) {
                       "ulimit -l unlimited; LimitMEMLOCK=infinity for a service; --ulimit memlock=-1 for a container"});
 }
 
+// An engine refuses such a port if it is named, and so this runs only when another one works.
+void check_defects(Findings& findings) {
+  detail::Poller poller;
+  const detail::Links links(poller);
+  for (const detail::RdmaPort& port : detail::list_rdma_ports()) {
+    if (port.defect.empty() || !detail::PortSpec{.netdevs = port.netdevs}.binding(links).address.known()) continue;
+    const size_t cut = port.defect.find("; ");
+    findings.warning("rdma_port_unusable", port.defect.substr(0, cut), port.defect.substr(cut + 2));
+  }
+}
+
 void check_verbs(const std::vector<detail::PortSpec>& specs, Host& host, Findings& findings) {
   for (size_t number = 0; number < specs.size(); ++number) {
     const std::optional<detail::RdmaPort>& rdma = specs[number].rdma;
     if (rdma) check_rdma_port(*rdma, host.ports[number], host.describe(number), findings);
   }
+  check_defects(findings);
   check_memlock(host, findings);
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "wire/verbs/device.hpp"
+
+namespace zcube::detail {
+
+// Zeroed memory of the library's own, registered with one device. It has whole pages to itself, because libibverbs
+// may withhold them from a forked child, which would then miss whatever else the heap had put there.
+class RegisteredBuffer {
+ public:
+  // Throws Error.
+  RegisteredBuffer(const Device& device, size_t bytes, unsigned access);
+
+  char* data() const { return pages_.get(); }
+  uint32_t local_key() const { return region_->lkey; }
+  uint32_t remote_key() const { return region_->rkey; }
+
+ private:
+  Owned<char, std::free> pages_;
+  MemoryRegion region_;
+};
+
+}  // namespace zcube::detail
