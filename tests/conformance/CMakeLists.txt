@@ -13,17 +13,25 @@ if(ZCUBE_SANITIZE)
 endif()
 
 find_package(nlohmann_json REQUIRED)
-add_executable(conformance_test front_door_test.cpp metrics_test.cpp verbs_limits_test.cpp)
-target_link_libraries(conformance_test PRIVATE conformance_suite nlohmann_json::nlohmann_json)
-# verbs_limits_test.cpp stands in for three functions of libibverbs.
+pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs)
+add_executable(conformance_test front_door_test.cpp metrics_test.cpp old_kernel_test.cpp verbs_limits_test.cpp)
+target_link_libraries(conformance_test PRIVATE conformance_suite nlohmann_json::nlohmann_json PkgConfig::VERBS)
+# old_kernel_test.cpp and verbs_limits_test.cpp stand in for a few functions of libibverbs.
 set_target_properties(conformance_test PROPERTIES ENABLE_EXPORTS ON)
 add_test(NAME conformance COMMAND conformance_test)
 
 # The verbs wire where sanitizers can see it. The stand-in does not reach the tests' child processes.
-add_executable(instant_verbs_test instant_verbs_test.cpp)
+add_executable(instant_verbs_test instant_ports_test.cpp instant_verbs_test.cpp)
 target_link_libraries(instant_verbs_test PRIVATE conformance_suite instant_verbs)
 add_test(NAME instant_verbs COMMAND instant_verbs_test
-         --gtest_filter=Placement.*:Packing.*:Polling.*:TinySegments.*:LowLatency.*:Tags.*:Fences.*:Events.*:Forking.AChildThat*)
+         --gtest_filter=Placement.*:Packing.*:Polling.*:TinySegments.*:LowLatency.*:Tags.*:Fences.*:Events.*:RdmaPorts.*:Forking.AChildThat*)
 set_tests_properties(instant_verbs PROPERTIES ENVIRONMENT ZCUBE_TEST_WIRE=verbs)
 
 set_tests_properties(conformance instant_verbs PROPERTIES LABELS quick TIMEOUT 900)
+
+if(TARGET zcube_doctor_logic)
+  add_executable(instant_doctor_test instant_doctor_test.cpp ${PROJECT_SOURCE_DIR}/tools/zcube/doctor/verbs_checks.cpp)
+  target_link_libraries(instant_doctor_test PRIVATE zcube_doctor_logic zcube_engine instant_verbs GTest::gtest_main)
+  add_test(NAME instant_doctor COMMAND instant_doctor_test)
+  set_tests_properties(instant_doctor PROPERTIES LABELS quick TIMEOUT 180)
+endif()

@@ -1,5 +1,6 @@
 // A fork harms nothing in the parent, whatever the child does with what it has inherited.
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,6 +90,12 @@ TEST_F(Forking, AChildThatClosesTheEnginesAndExitsHarmsNothing) {
     if (kChildMayAllocate) std::exit(0);
     return 0;
   });
+}
+
+// libibverbs may withhold every page that a registered buffer touches, and the heap must have nothing else there.
+TEST_F(Forking, AChildThatWalksTheHeapFindsItWhole) {
+  if (!kChildMayAllocate) GTEST_SKIP() << "a sanitizer has a heap of its own";
+  survives([] { return mallinfo2().arena > 0 && malloc_trim(0) >= 0 ? 0 : 2; });
 }
 
 TEST_F(Forking, AChildThatExecsHarmsNothing) {

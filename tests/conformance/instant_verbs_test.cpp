@@ -33,6 +33,16 @@ TEST_F(Packing, IsChosenFromTheSegmentList) {
   EXPECT_EQ(packs_for(16 * 512, 512, {.flags = ZCUBE_LOW_LATENCY}), 0U);
 }
 
+TEST_F(Packing, RoomsAndLaneBuffersBeginOnAPage) {
+  const uint64_t before = instant_verbs::registrations_within_a_page;
+  Node other(End::kA);
+  const Bytes from = other.patterned(64 * KiB);
+  const uint64_t packs = instant_verbs::writes_with_immediate;
+  ASSERT_OK(other.write(other.connect(b.address()), in_pieces(from, target, 256)).wait());
+  EXPECT_GT(instant_verbs::writes_with_immediate, packs);
+  EXPECT_EQ(instant_verbs::registrations_within_a_page, before);
+}
+
 using Polling = Pair;
 
 TEST_F(Polling, AWaiterWhoseWriteDoesNotCompleteFallsAsleep) {

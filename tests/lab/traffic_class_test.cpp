@@ -1,4 +1,4 @@
-// The `traffic_class` setting, as the switches see it in the packets.
+// The traffic class, from the setting or from the host, as seen in the packets.
 #include <fcntl.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
@@ -10,17 +10,18 @@
 #include <future>
 
 #include "fixture.hpp"
+#include "host_change.hpp"
 
 namespace zcube::lab {
 namespace {
 
-// Captures the packets at a switch's port, in both directions.
+// Captures the packets at a switch's port, in both directions. Switch 0 is this process's own namespace.
 class SwitchCapture {
  public:
   SwitchCapture(int switch_number, const std::string& interface) {
     const auto open_there = [&] {
       const int space = open(("/run/netns/sw" + std::to_string(switch_number)).c_str(), O_RDONLY | O_CLOEXEC);
-      const bool entered = setns(space, CLONE_NEWNET) == 0;
+      const bool entered = switch_number == 0 || setns(space, CLONE_NEWNET) == 0;
       close(space);
       socket_ = socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
       const sockaddr_ll port{.sll_family = AF_PACKET,
@@ -75,6 +76,30 @@ using TrafficClass = LabTest;
 TEST_F(TrafficClass, MarksWritesAndReadsOnBothPorts) {
   expect_class_on_the_wire(4);
   if (this_lab().ipv6) expect_class_on_the_wire(6);
+}
+
+// A second device on the far end of the cable makes the packets leave the first. It stays, with no address, since
+// deleting it would wait for the context that librdmacm never closes.
+TEST(SingleDevice, TakesTheHostsTrafficClassUnlessOneIsSet) {
+  const HostChange far_end(
+      "sysctl -qw net.ipv4.conf.all.accept_local=1; ip address add 10.1.0.1/24 dev stub;"
+      "test -e /sys/class/infiniband/rxe_stub || rdma link add rxe_stub type rxe netdev stub",
+      "ip address flush dev stub; sysctl -qw net.ipv4.conf.all.accept_local=0");
+  const HostChange default_class(
+      "mount -t configfs none /sys/kernel/config; cd /sys/kernel/config/rdma_cm; for device in rxe_n0m rxe_stub; do"
+      "  mkdir $device; echo 106 >$device/ports/1/default_roce_tos; done",
+      "for device in /sys/kernel/config/rdma_cm/*; do echo 0 >$device/ports/1/default_roce_tos; rmdir $device; done;"
+      "umount /sys/kernel/config");
+  for (const auto& [setting, expected] : {std::pair{"", 106}, {"42", 42}}) {
+    Node sender(0, {{"ports", "rxe_stub"}, {"traffic_class", setting}}), target(0, {{"traffic_class", setting}});
+    const Link link(sender, target);
+    link.settle({"0-0"});
+    for (const Op op : {Op::kWrite, Op::kRead}) {
+      const SwitchCapture cable(0, "stub");
+      Load(link, {.op = op, .transfers = 1}).finish();
+      EXPECT_EQ(cable.classes(4), std::set{expected}) << testing::PrintToString(op);
+    }
+  }
 }
 
 }  // namespace
