@@ -15,8 +15,12 @@ Memory checked_memory(void* address, size_t length, uint32_t rights) {
   need(static_cast<char*>(address), "address");
   if (length == 0) reject("a region's `length` must be above 0");
   if (length > UINT64_MAX - reinterpret_cast<uint64_t>(address)) reject("the region wraps around the address space");
-  if ((rights & ~kRemoteRights) != 0) reject("`rights` may hold only ZCUBE_REMOTE_READ and ZCUBE_REMOTE_WRITE");
-  return {address, length, rights};
+  if ((rights & ~(kRemoteRights | ZCUBE_READ_ONLY)) != 0) {
+    reject("`rights` may hold only ZCUBE_REMOTE_READ, ZCUBE_REMOTE_WRITE and ZCUBE_READ_ONLY");
+  }
+  const bool writable = (rights & ZCUBE_READ_ONLY) == 0;
+  if (!writable && (rights & ZCUBE_REMOTE_WRITE) != 0) reject("ZCUBE_READ_ONLY memory cannot have ZCUBE_REMOTE_WRITE");
+  return {.address = address, .length = length, .rights = rights & kRemoteRights, .writable = writable};
 }
 
 bool is_ours(zcube_engine* engine) {
@@ -130,7 +134,7 @@ zcube_status zcube_peer_paths(zcube_engine* engine, zcube_peer peer, zcube_path*
                               size_t* count) {
   return guarded([&] {
     size_t& out = need(count, "count");
-    const size_t stride = capacity == 0 ? 0 : checked_size(need(paths, "paths"), "paths");
+    const size_t stride = capacity == 0 ? 0 : checked_size(paths, "paths");
     const std::vector<zcube_path> found = engine_of(engine).paths(peer);
     for (size_t i = 0; i < std::min(capacity, found.size()); ++i) {
       write_sized(reinterpret_cast<char*>(paths) + i * stride, stride, found[i]);
@@ -141,7 +145,7 @@ zcube_status zcube_peer_paths(zcube_engine* engine, zcube_peer peer, zcube_path*
 
 zcube_status zcube_poll(zcube_engine* engine, zcube_event* event, void* data, size_t capacity, int timeout_ms) {
   return guarded([&] {
-    const size_t size = checked_size(need(event, "event"), "event");
+    const size_t size = checked_size(event, "event");
     need_array(data, capacity, "data");
     Event taken;
     const zcube_status status = engine_of(engine).poll(taken, capacity, deadline_after(timeout_ms));
@@ -164,7 +168,7 @@ zcube_status zcube_event_fd(zcube_engine* engine, int* fd) {
 
 zcube_status zcube_stats(zcube_engine* engine, zcube_counters* counters) {
   return guarded([&] {
-    const size_t size = checked_size(need(counters, "counters"), "counters");
+    const size_t size = checked_size(counters, "counters");
     write_sized(counters, size, engine_of(engine).counters());
   });
 }

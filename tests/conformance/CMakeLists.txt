@@ -14,7 +14,8 @@ endif()
 
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs)
-add_executable(conformance_test front_door_test.cpp metrics_test.cpp old_kernel_test.cpp verbs_limits_test.cpp)
+add_executable(conformance_test
+  default_secret_test.cpp front_door_test.cpp metrics_test.cpp old_kernel_test.cpp verbs_limits_test.cpp)
 target_link_libraries(conformance_test PRIVATE conformance_suite nlohmann_json::nlohmann_json PkgConfig::VERBS)
 # old_kernel_test.cpp and verbs_limits_test.cpp stand in for a few functions of libibverbs.
 set_target_properties(conformance_test PROPERTIES ENABLE_EXPORTS ON)
