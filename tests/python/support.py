@@ -1,5 +1,9 @@
 import contextlib
+import gc
+import itertools
+import mmap
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -40,6 +44,50 @@ def next_event(engine, kind):
     while (event := engine.poll(PATIENCE)).type != kind:
         pass
     return event
+
+
+def interrupted_at(step, call):
+    """Raises KeyboardInterrupt before that bytecode of the package's, counted from 0. False if `call` ends first."""
+    package = str(Path(zcube.__file__).parent)
+    steps = itertools.count()
+
+    def trace(frame, event, argument):
+        if not frame.f_code.co_filename.startswith(package):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(steps) == step:
+            raise KeyboardInterrupt
+        return trace
+
+    # Python 3.12 reports opcodes only if some frame asked before tracing began.
+    sys._getframe().f_trace_opcodes = True
+    # Another test's garbage must not run its finalizers among these steps.
+    gc.disable()
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+        gc.enable()
+    return False
+
+
+def interrupt_registering(register):
+    """Calls `register` on fresh memory, with a real signal once it has begun to fault the pages in."""
+    memory = np.frombuffer(mmap.mmap(-1, 256 << 20), np.uint8)
+    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    try:
+        # CPU time, so that a busy machine does not move the moment.
+        signal.setitimer(signal.ITIMER_PROF, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            register(memory)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+    return memory
 
 
 def run(*command, path=(), timeout=PATIENCE):

@@ -5,7 +5,6 @@ import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -62,23 +61,6 @@ def test_a_dropped_region_stays_registered_and_cannot_be_resized(sender):
     assert sender.engine.stats()["regions"] == 2
     with pytest.raises(BufferError):
         memory.extend(bytes(1 << 20))
-
-
-def test_memory_is_kept_if_ctrl_c_comes_as_it_is_registered(sender, monkeypatch):
-    native = sender.engine._native
-
-    def register(*arguments):
-        native.register(*arguments)
-        raise KeyboardInterrupt
-
-    memory = np.zeros(64)
-    alive = weakref.ref(memory)
-    with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
-        patch.setattr(sender.engine, "_native", SimpleNamespace(register=register))
-        sender.engine.register(memory, remote_write=True)
-    del memory
-    assert sender.engine.stats()["regions"] == 2
-    assert alive() is not None
 
 
 def test_refused_memory_is_not_kept(sender):

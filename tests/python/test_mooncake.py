@@ -1,8 +1,9 @@
+import itertools
 import socket
 
 import numpy as np
 import pytest
-from support import ROOT, run, run_python, shim
+from support import ROOT, interrupt_registering, interrupted_at, run, run_python, shim
 
 from zcube.mooncake import TransferEngine
 from zcube.mooncake._settings import settings_for
@@ -17,6 +18,9 @@ class Node:
         self.memory = np.full(4096, fill, np.uint8)
         self.base = self.memory.ctypes.data
         assert self.engine.register_memory(self.base, 4096) == 0
+
+    def regions(self):
+        return self.engine._started.engine.stats()["regions"]
 
     def stop(self):
         self.engine._started.engine.close()
@@ -100,6 +104,79 @@ def test_every_batch_is_waited_for_and_then_forgotten(caplog):
     assert (target.memory == 1).all()
     assert engine.get_batch_transfer_status([good]) == -1
     assert "status has been taken" in caplog.text
+
+
+def test_ranges_may_touch_but_not_overlap(caplog):
+    node, memory = Node(1), np.zeros(300, np.uint8)
+    engine, base = node.engine, memory.ctypes.data
+    assert engine.register_memory(base + 100, 100) == 0
+    for start, length in [(100, 1), (199, 50), (0, 101), (0, 300)]:
+        assert engine.register_memory(base + start, length) == -7
+    assert f"overlap the region at {base + 100:#x}" in caplog.text
+    assert engine.batch_register_memory([base, base + 200], [100]) == -1
+    assert engine.batch_register_memory([base, 4096], [100, 1]) == -1
+    assert node.regions() == 2
+    assert engine.batch_register_memory(np.array([base, base + 200]), (100, 100)) == 0
+    assert engine.batch_unregister_memory([base, base + 1, base + 200]) == -3
+    assert f"no region starts at {base + 1:#x}" in caplog.text
+    assert node.regions() == 2
+
+
+def test_memory_in_use_stays_registered_and_can_be_unregistered_later(silent_address):
+    node = Node(1)
+    batch = node.engine.batch_transfer_async_write(silent_address, [node.base], [4096], [1])
+    assert node.engine.unregister_memory(node.base) == -1
+    node.engine._batches[batch].transfer.cancel()
+    assert node.engine.get_batch_transfer_status([batch]) == -1
+    assert node.engine.unregister_memory(node.base) == 0
+    assert node.regions() == 0
+
+
+def test_ctrl_c_undoes_a_batch_of_registrations():
+    node, small = Node(1), np.zeros(64, np.uint8)
+    memory = interrupt_registering(
+        lambda large: node.engine.batch_register_memory([small.ctypes.data, large.ctypes.data], [64, large.nbytes])
+    )
+    assert node.regions() == 1
+    assert node.engine.register_memory(memory.ctypes.data, 64) == 0
+
+
+def test_after_an_exception_at_any_bytecode_a_batch_is_whole_and_can_be_unregistered():
+    node, memory = Node(1), np.zeros(128, np.uint8)
+    engine, addresses = node.engine, [memory.ctypes.data, memory.ctypes.data + 64]
+
+    def cycle():
+        assert engine.batch_register_memory(addresses, [64, 64]) == 0
+        assert engine.batch_unregister_memory(addresses) == 0
+
+    seen = set()
+    for step in itertools.count():
+        if not interrupted_at(step, cycle):
+            break
+        seen.add((node.regions(), engine.batch_unregister_memory(addresses)))
+        assert node.regions() == 1
+    assert seen == {(1, -3), (3, 0)}
+
+
+def test_a_finalizer_may_unregister_inside_another_call():
+    done = run_python("""
+        import gc, weakref, numpy as np, zcube.mooncake
+        engine, codes = zcube.mooncake.TransferEngine(), []
+        engine.initialize("127.0.0.1", "P2PHANDSHAKE", "tcp", "")
+
+        class Request:
+            def __init__(self):
+                self.cycle, memory = self, np.zeros(64, np.uint8)
+                codes.append(engine.register_memory(memory.ctypes.data, 64))
+                weakref.finalize(self, lambda: codes.append(engine.unregister_memory(memory.ctypes.data)))
+
+        for threshold in range(1, 200):
+            gc.set_threshold(threshold)
+            Request()
+        gc.collect()
+        print(len(codes), set(codes))
+    """)
+    assert done.stdout == "398 {0}\n"
 
 
 def test_the_nic_follows_the_gpu_of_the_thread_that_made_the_engine(tmp_path):

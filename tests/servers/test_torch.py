@@ -1,8 +1,12 @@
+import copy
+import pickle
 import weakref
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
 from support import LOOPBACK
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import zcube
 
@@ -47,3 +51,86 @@ def test_bad_tensors(engines):
         sender.register(torch.zeros(8, device="meta"))
     with pytest.raises(TypeError, match="integer dtype"):
         peer.write(torch.ones(2), 1, 1)
+
+
+MOVES = {
+    "resize_": lambda tensor: tensor.resize_(1 << 20),
+    "resize_as_": lambda tensor: tensor.resize_as_(torch.empty(1 << 20)),
+    "resize_ of a view": lambda tensor: tensor[8:].resize_(1 << 20),
+    "out": lambda tensor: torch.ones(1 << 20, dtype=tensor.dtype, out=tensor[:0]),
+    "emptied storage": lambda tensor: tensor.untyped_storage().resize_(0),
+    "larger storage": lambda tensor: tensor.untyped_storage().resize_(1 << 20),
+    "share_memory_": lambda tensor: tensor.share_memory_(),
+    "sent to a process": ForkingPickler.dumps,
+}
+
+
+@pytest.mark.parametrize("move", MOVES.values(), ids=MOVES)
+@pytest.mark.parametrize("part", [slice(None), slice(32, 48)], ids=["whole", "view"])
+def test_a_storage_moves_only_after_its_last_region_closes(engines, move, part):
+    sender, target, peer = engines
+    tensor = torch.zeros(64, dtype=torch.uint8)
+    address, view = tensor.data_ptr(), tensor[part]
+    first = sender.register(tensor)
+    with target.register(view, remote_write=True) as remote:
+        first.close()
+        with pytest.raises(RuntimeError, match=r"not resizable|registered with zcube"):
+            move(tensor.detach())
+        peer.write(sender.register(b"abc").address, remote.address, 3).wait()
+        assert view[:3].tolist() == list(b"abc")
+    move(tensor)
+    assert tensor.untyped_storage().data_ptr() != address
+
+
+@pytest.mark.parametrize(
+    "repoint",
+    [
+        torch.Tensor.set_,
+        lambda tensor: tensor.set_(torch.ones(8)),
+        lambda tensor: setattr(tensor, "data", torch.ones(8)),
+        lambda tensor: torch.utils.swap_tensors(tensor, torch.ones(8)),
+    ],
+)
+def test_a_region_keeps_the_storage_that_its_tensor_left(engines, repoint):
+    tensor = torch.zeros(64)
+    storage = StorageWeakRef(tensor.untyped_storage())
+    with engines[0].register(tensor):
+        repoint(tensor)
+        assert not storage.expired()
+    assert storage.expired()
+
+
+def test_a_tensor_is_held_through_its_array(engines):
+    tensor = torch.zeros(64)
+    with engines[0].register(tensor.numpy()[8:]), pytest.raises(RuntimeError, match="registered with zcube"):
+        tensor.share_memory_()
+    assert not tensor.untyped_storage().resizable()
+
+
+@pytest.mark.parametrize("first", ["file_descriptor", "file_system"])
+def test_a_shared_tensor_can_be_shared_again_in_the_same_way(engines, monkeypatch, first):
+    monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", first)
+    tensor = torch.zeros(64).share_memory_()
+    with engines[0].register(tensor) as region:
+        assert tensor.share_memory_().is_shared()
+        (other,) = torch.multiprocessing.get_all_sharing_strategies() - {first}
+        monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", other)
+        with pytest.raises(RuntimeError, match="registered with zcube"):
+            tensor.share_memory_()
+        assert tensor.data_ptr() == region.address
+
+
+def test_a_registered_tensor_can_be_copied_and_saved(engines):
+    tensor = torch.arange(64)
+    with engines[0].register(tensor):
+        for other in (copy.deepcopy(tensor), pickle.loads(pickle.dumps(tensor)), tensor.clone()):
+            assert torch.equal(other.share_memory_(), tensor)
+
+
+def test_a_view_of_a_shrunken_storage_is_refused(engines):
+    tensor = torch.zeros(64)
+    view = tensor[32:]
+    tensor.untyped_storage().resize_(16)
+    for memory in (tensor, view):
+        with pytest.raises(ValueError, match="outside"):
+            engines[0].register(memory)

@@ -7,12 +7,9 @@ namespace zcube::python {
 
 class Buffer {
  public:
+  // Asks for no format, which NumPy cannot give for dates or bfloat16.
   explicit Buffer(nb::handle object) {
     if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_STRIDES) != 0) throw nb::python_error();
-    if (PyBuffer_IsContiguous(&view_, 'A') == 0) {
-      PyBuffer_Release(&view_);
-      throw nb::value_error("the memory is not contiguous: pass the whole array that it is a view of");
-    }
   }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -21,6 +18,9 @@ class Buffer {
   uint64_t address() const { return reinterpret_cast<uint64_t>(view_.buf); }
   size_t length() const { return view_.len; }
   bool read_only() const { return view_.readonly != 0; }
+  bool contiguous() const { return PyBuffer_IsContiguous(&view_, 'A') != 0; }
+  // Another object than the one asked, if that one only forwards.
+  nb::object exporter() const { return view_.obj == nullptr ? nb::none() : nb::borrow(view_.obj); }
 
  private:
   Py_buffer view_{};

@@ -57,14 +57,16 @@ Engine::Engine(const std::optional<nb::bytes>& file, const nb::dict& settings) {
 }
 
 void Engine::close() {
-  const std::shared_ptr<zcube_engine> engine = handle_;
-  if (!engine || !creator_.is_this_process()) return;
-  without_gil([&] {
-    zcube_shutdown(engine.get());
-    return ZCUBE_OK;
-  });
-  // Only now, so that a second thread's close() also waits until the memory is quiet.
-  handle_.reset();
+  if (is_open()) {
+    const std::shared_ptr<zcube_engine> engine = handle_;
+    without_gil([&] {
+      zcube_shutdown(engine.get());
+      return ZCUBE_OK;
+    });
+    // Only now, so that a second thread's close() also waits until the memory is quiet.
+    handle_.reset();
+  }
+  for (const auto& registration : std::exchange(registrations_, {})) registration->let_go();
 }
 
 void Engine::require_open() const {
@@ -89,15 +91,6 @@ Transfer Engine::start(Function function, Arguments... arguments) {
   call(function, arguments..., &transfer);
   return Transfer(transfer);
 }
-
-zcube_region Engine::register_memory(nb::handle address, nb::handle length, uint32_t rights) {
-  zcube_region region = 0;
-  call(zcube_register, reinterpret_cast<void*>(to_integer(address, "address")), to_integer(length, "length"), rights,
-       &region);
-  return region;
-}
-
-void Engine::deregister(zcube_region region) { call(zcube_deregister, region); }
 
 zcube_peer Engine::connect(const std::string& address) {
   zcube_peer peer = 0;

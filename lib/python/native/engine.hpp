@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "registration.hpp"
 #include "transfer.hpp"
 
 namespace zcube::python {
@@ -22,12 +23,15 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine() { close(); }
 
+  // Stops the engine, and only then lets go of the registered objects.
   void close();
+  bool is_open() const { return handle_ && creator_.is_this_process(); }
   void require_open() const;
   const std::string& address() const { return address_; }
 
-  zcube_region register_memory(nb::handle address, nb::handle length, uint32_t rights);
-  void deregister(zcube_region region);
+  // Raises if the engine is not open.
+  std::shared_ptr<zcube_engine> share() const;
+  Registrations& registrations() { return registrations_; }
 
   zcube_peer connect(const std::string& address);
   void disconnect(zcube_peer peer);
@@ -52,7 +56,6 @@ class Engine {
   nb::str metrics(bool prometheus);
 
  private:
-  std::shared_ptr<zcube_engine> share() const;
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments);
   template <class Function, class... Arguments>
@@ -60,6 +63,7 @@ class Engine {
 
   // Guarded by the GIL.
   std::shared_ptr<zcube_engine> handle_;
+  Registrations registrations_;
   std::string address_;
   Creator creator_;
 };

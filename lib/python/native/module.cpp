@@ -4,7 +4,10 @@
 
 #include "buffer.hpp"
 #include "engine.hpp"
+#include "freeze.hpp"
 #include "integers.hpp"
+#include "ranges.hpp"
+#include "region.hpp"
 
 using namespace zcube::python;
 
@@ -19,6 +22,7 @@ NB_MODULE(_native, module) {
       "integer", [](nb::handle value, const char* name) { return to_integer(value, name); }, any, nb::arg());
   module.attr("REMOTE_READ") = ZCUBE_REMOTE_READ;
   module.attr("REMOTE_WRITE") = ZCUBE_REMOTE_WRITE;
+  module.attr("READ_ONLY") = ZCUBE_READ_ONLY;
   module.attr("LOW_LATENCY") = ZCUBE_LOW_LATENCY;
   module.attr("LAST") = ZCUBE_LAST;
 
@@ -26,7 +30,11 @@ NB_MODULE(_native, module) {
       .def(nb::init<nb::handle>(), any)
       .def_prop_ro("address", &Buffer::address)
       .def_prop_ro("length", &Buffer::length)
-      .def_prop_ro("read_only", &Buffer::read_only);
+      .def_prop_ro("read_only", &Buffer::read_only)
+      .def_prop_ro("contiguous", &Buffer::contiguous)
+      .def_prop_ro("exporter", &Buffer::exporter);
+
+  nb::class_<Freeze>(module, "Freeze").def(nb::init<nb::object, uint64_t, nb::dict>());
 
   nb::class_<Options>(module, "Options")
       .def(nb::init<uint32_t, uint32_t, zcube_tag, std::optional<nb::bytes>>(), nb::arg(), nb::arg(), nb::arg(), any);
@@ -38,8 +46,7 @@ NB_MODULE(_native, module) {
       .def("close", &Engine::close)
       .def("require_open", &Engine::require_open)
       .def_prop_ro("address", &Engine::address)
-      .def("register", &Engine::register_memory)
-      .def("deregister", &Engine::deregister)
+      .def("regions", &Region::all_of)
       .def("connect", &Engine::connect)
       .def("disconnect", &Engine::disconnect)
       .def("paths", &Engine::paths)
@@ -54,4 +61,21 @@ NB_MODULE(_native, module) {
       .def("duplicate_event_fd", &Engine::duplicate_event_fd)
       .def("metrics", &Engine::metrics)
       .def("stats", &Engine::stats);
+
+  nb::class_<Region>(module, "Region")
+      .def(nb::init<Engine&, uint64_t, uint64_t, uint32_t, nb::object>(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           any)
+      .def(nb::init<const Region&>())
+      .def_prop_ro("address", &Region::address)
+      .def_prop_ro("length", &Region::length)
+      .def("_open", &Region::open)
+      .def("close", &Region::close,
+           "Fences the region and forgets it. Raises with `Status.BUSY` while a local transfer uses it.")
+      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
+      .def("__exit__", [](Region& self, const nb::args&) { self.close(); });
+
+  nb::class_<Ranges> ranges(module, "Ranges");
+  ranges.def(nb::init<Engine&>()).def("add", &Ranges::add).def("remove", &Ranges::remove);
+  ranges.attr("OVERLAP") = Ranges::kOverlap;
+  ranges.attr("UNKNOWN") = Ranges::kUnknown;
 }

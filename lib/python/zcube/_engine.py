@@ -11,7 +11,7 @@ from typing import Literal
 
 from . import _native
 from ._arguments import Setting, milliseconds, setting_text
-from ._memory import Region, Span, span_of
+from ._memory import Region, Span, span_of, unopened
 from ._peer import Peer
 from ._transfer import Transfer
 from ._values import PATH_STATES, Error, PathState, Status
@@ -36,20 +36,14 @@ class Event:
     path_state: PathState | None
 
 
-def _close(native: _native.Engine, owners: dict[int, Span]) -> None:
-    native.close()
-    owners.clear()
-
-
 class Engine:
     """One endpoint. Keywords are settings, `config` is a TOML file of them, and every method is thread-safe."""
 
     def __init__(self, config: str | os.PathLike[str] | None = None, **settings: Setting | None) -> None:
         texts = {key: setting_text(value) for key, value in settings.items() if value is not None}
         self._native = _native.Engine(None if config is None else os.fsencode(config), texts)
-        self._owners: dict[int, Span] = {}
-        # On collection and at exit too, the engine must stop before its memory goes.
-        self._finalizer = weakref.finalize(self, _close, self._native, self._owners)
+        # At exit too, the engine must stop before its memory goes.
+        self._finalizer = weakref.finalize(self, self._native.close)
 
     @property
     def address(self) -> str:
@@ -57,28 +51,38 @@ class Engine:
         return self._native.address
 
     def register(self, memory: object, *, remote_read: bool = False, remote_write: bool = False) -> Region:
-        """Registers a contiguous array, tensor or buffer, and keeps it alive while it is registered."""
-        return self._register(span_of(memory), remote_read, remote_write)
+        """Registers a contiguous array, tensor or buffer, and keeps its bytes alive and in place meanwhile."""
+        region = Region(self, unopened(self._native, span_of(memory), remote_read, remote_write))
+        # Not in a helper: between its return and ours, Ctrl-C could take the handle from the caller.
+        try:
+            region._open()
+            return region
+        except BaseException:
+            region.close()
+            raise
 
     def register_address(
-        self, address: int, length: int, *, remote_read: bool = False, remote_write: bool = False
+        self,
+        address: int,
+        length: int,
+        *,
+        remote_read: bool = False,
+        remote_write: bool = False,
+        read_only: bool = False,
     ) -> Region:
-        """Registers memory that the caller keeps alive."""
-        span = Span(_native.integer(address, "address"), _native.integer(length, "length"))
-        return self._register(span, remote_read, remote_write)
-
-    def _register(self, span: Span, remote_read: bool, remote_write: bool) -> Region:
-        if remote_write and span.read_only:
-            raise ValueError("read-only memory cannot have `remote_write`")
-        rights = (_native.REMOTE_READ if remote_read else 0) | (_native.REMOTE_WRITE if remote_write else 0)
-        # Kept first: a Ctrl-C during the call is raised after it, with the memory registered.
-        self._owners[id(span)] = span
+        """Registers memory that the caller keeps alive. No transfer writes to it if it is `read_only`."""
+        span = Span(_native.integer(address, "address"), _native.integer(length, "length"), read_only)
+        region = Region(self, unopened(self._native, span, remote_read, remote_write))
         try:
-            handle = self._native.register(span.address, span.length, rights)
-        except Error:
-            self._owners.pop(id(span), None)
+            region._open()
+            return region
+        except BaseException:
+            region.close()
             raise
-        return Region(self, handle, span)
+
+    def regions(self) -> list[Region]:
+        """A new handle to each registered region, in order of address, even if its first one has been dropped."""
+        return sorted((Region(self, native) for native in self._native.regions()), key=lambda region: region.address)
 
     def connect(self, address: str) -> Peer:
         """Starts to reach "host:port" or an engine's `address`. Transfers queue behind it and report its errors."""
@@ -143,7 +147,7 @@ class Engine:
 
     def close(self) -> None:
         """Ends pending transfers and other threads' calls with `Status.CLOSED`, and lets go of all memory."""
-        _close(self._native, self._owners)
+        self._native.close()
         self._finalizer.detach()
 
     def __enter__(self) -> Engine:

@@ -1,11 +1,12 @@
-"""Registered memory, and the objects that own it."""
+"""Registered memory."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import _native
-from ._values import Error, Status
+from ._owners import hold
+from ._tensors import bytes_of, is_tensor
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -14,59 +15,43 @@ if TYPE_CHECKING:
 class Span(NamedTuple):
     address: int
     length: int
-    read_only: bool = False
+    read_only: bool
     owner: object = None
 
 
-def span_of(memory: Any) -> Span:  # noqa: ANN401
-    """Finds the bytes of a tensor, which is known by its methods so that torch is never imported, or of a buffer."""
-    if not hasattr(memory, "data_ptr"):
+def span_of(memory: object) -> Span:
+    """Finds the bytes of a tensor or a buffer. They stay in place for as long as the span's owner lives."""
+    if is_tensor(memory):
+        place, read_only = bytes_of(memory), False
+    else:
+        # Exported until `hold` has done the same, so that another thread cannot resize it in between.
         buffer = _native.Buffer(memory)
-        return Span(buffer.address, buffer.length, buffer.read_only, buffer)
-    widest_first = sorted(range(memory.dim()), key=memory.stride, reverse=True)
-    if not memory.permute(widest_first).is_contiguous():
-        raise ValueError("the memory is not contiguous: pass the whole tensor that it is a view of")
-    # The storage too, since a tensor can be pointed at another.
-    return Span(memory.data_ptr(), memory.numel() * memory.element_size(), owner=(memory, memory.untyped_storage()))
+        if not buffer.contiguous:
+            raise ValueError("the memory is not contiguous: pass the whole array that it is a view of")
+        place, read_only = range(buffer.address, buffer.address + buffer.length), buffer.read_only
+    return Span(place.start, len(place), read_only, hold(memory, place))
 
 
-class Region:
+def unopened(engine: _native.Engine, span: Span, remote_read: bool, remote_write: bool) -> _native.Region:
+    if remote_write and span.read_only:
+        raise ValueError("read-only memory cannot have `remote_write`")
+    rights = (
+        (_native.REMOTE_READ if remote_read else 0)
+        | (_native.REMOTE_WRITE if remote_write else 0)
+        | (_native.READ_ONLY if span.read_only else 0)
+    )
+    return _native.Region(engine, span.address, span.length, rights, span.owner)
+
+
+class Region(_native.Region):
     """Memory from `Engine.register`. It stays registered, and alive, until this or its engine is closed."""
 
-    def __init__(self, engine: Engine, handle: int, span: Span) -> None:
+    # `close` and `with` are inherited: in Python code, Ctrl-C could stop them half-way.
+
+    def __init__(self, engine: Engine, native: _native.Region) -> None:
+        super().__init__(native)
+        # An engine that nothing refers to closes.
         self._engine = engine
-        self._handle = handle
-        self._owner_key = id(span)
-        self._address = span.address
-        self._length = span.length
-        self._closed = False
-
-    @property
-    def address(self) -> int:
-        return self._address
-
-    @property
-    def length(self) -> int:
-        return self._length
-
-    def close(self) -> None:
-        """Fences the region and forgets it. Raises with `Status.BUSY` while a local transfer uses it."""
-        if self._closed:
-            return
-        try:
-            self._engine._native.deregister(self._handle)
-        except Error as error:
-            if error.status != Status.CLOSED:
-                raise
-        else:
-            self._engine._owners.pop(self._owner_key, None)
-        self._closed = True
-
-    def __enter__(self) -> Region:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
-        return f"<zcube.Region of {self._length} bytes at {self._address:#x}>"
+        return f"<zcube.Region of {self.length} bytes at {self.address:#x}>"

@@ -4,10 +4,10 @@ import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, NoReturn
 
-from .. import Engine, Error, Status, Transfer, _native
+from .. import Engine, Error, Status, Transfer
 from .._arguments import Integers
 from ._cuda import current_context, default_context
 from ._regions import NotRegistered, Overlap, Regions
@@ -34,20 +34,24 @@ class _Batch(NamedTuple):
     transfer: Transfer
 
 
+def _report(what: str, error: Exception) -> int:
+    # As text: a kept log record must not keep the call's frames, and with them a session.
+    cause = str(error)
+    if isinstance(error, Error) and error.status == Status.UNREACHABLE:
+        cause += "; both ends must use zcube, which cannot talk to a real Mooncake"
+    _log.error("zcube cannot %s: %s", what, cause)
+    return _CODES.get(type(error), _FAILED)
+
+
 def _attempt(what: str, action: Callable[[], int | None]) -> int:
     try:
         return action() or 0
     except (Error, ValueError) as error:
-        # As text: a kept log record must not keep the call's frames, and with them a session.
-        cause = str(error)
-        if isinstance(error, Error) and error.status == Status.UNREACHABLE:
-            cause += "; both ends must use zcube, which cannot talk to a real Mooncake"
-        _log.error("zcube cannot %s: %s", what, cause)
-        return _CODES.get(type(error), _FAILED)
+        return _report(what, error)
 
 
-def _integers(values: Iterable[int], name: str) -> list[int]:
-    return [_native.integer(value, name) for value in values]
+def _attempt_batch(what: str, action: Callable[[], list[Exception]]) -> int:
+    return _attempt(what, lambda: _first_failure([_report(what, error) for error in action()]))
 
 
 def _first_failure(codes: list[int]) -> int:
@@ -92,19 +96,13 @@ class TransferEngine:
         self, buffer_addresses: Sequence[int], capacities: Sequence[int], location: str = "*"
     ) -> int:
         """`location` is not needed: the library tells it from the address."""
-
-        def register() -> None:
-            self._state().regions.add(_integers(buffer_addresses, "address"), _integers(capacities, "capacity"))
-
-        return _attempt("register memory", register)
+        return _attempt_batch("register memory", lambda: self._state().regions.add(buffer_addresses, capacities))
 
     def unregister_memory(self, buffer_addr: int) -> int:
-        return _attempt(
-            "unregister memory", lambda: self._state().regions.remove(_native.integer(buffer_addr, "address"))
-        )
+        return self.batch_unregister_memory([buffer_addr])
 
     def batch_unregister_memory(self, buffer_addresses: Sequence[int]) -> int:
-        return _first_failure([self.unregister_memory(address) for address in buffer_addresses])
+        return _attempt_batch("unregister memory", lambda: self._state().regions.remove(buffer_addresses))
 
     def transfer_sync_write(
         self, target_hostname: str, buffer: int, peer_buffer_address: int, length: int, transport_hint: str = ""

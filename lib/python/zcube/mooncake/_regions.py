@@ -1,9 +1,8 @@
-"""Mooncake's view of registered memory: ranges that never overlap, each named by its first address."""
+"""Registration with Mooncake's return codes."""
 
-import bisect
-import threading
+from collections.abc import Iterable
 
-from .. import Engine, Region
+from .. import Engine, Error, _native
 
 
 class Overlap(ValueError):
@@ -14,45 +13,21 @@ class NotRegistered(ValueError):
     pass
 
 
+def _error(status: int, message: str) -> Exception:
+    kind = {_native.Ranges.OVERLAP: Overlap, _native.Ranges.UNKNOWN: NotRegistered}.get(status)
+    return kind(message) if kind else Error(status, message)
+
+
 class Regions:
+    """Ranges that never overlap, each named by its first address. Methods return their failures."""
+
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._lock = threading.Lock()
-        self._sorted: list[Region] = []
+        self._ranges = _native.Ranges(engine._native)
 
-    def add(self, addresses: list[int], lengths: list[int]) -> None:
+    def add(self, addresses: Iterable[int], lengths: Iterable[int]) -> list[Exception]:
         """Registers all or none."""
-        if len(addresses) != len(lengths):
-            raise ValueError(f"there are {len(addresses)} addresses but {len(lengths)} lengths")
-        added = []
-        with self._lock:
-            try:
-                for address, length in zip(addresses, lengths, strict=True):
-                    self._add(address, length)
-                    added.append(address)
-            except BaseException:
-                for address in added:
-                    self._remove(address)
-                raise
+        return [_error(*failure) for failure in self._ranges.add(list(addresses), list(lengths))]
 
-    def remove(self, address: int) -> None:
-        with self._lock:
-            self._remove(address)
-
-    def _position(self, address: int) -> int:
-        return bisect.bisect_left(self._sorted, address, key=lambda region: region.address)
-
-    def _add(self, address: int, length: int) -> None:
-        position = self._position(address)
-        for neighbour in self._sorted[max(position - 1, 0) : position + 1]:
-            if neighbour.address < address + length and address < neighbour.address + neighbour.length:
-                raise Overlap(f"{length} bytes at {address:#x} overlap the region at {neighbour.address:#x}")
-        region = self._engine.register_address(address, length, remote_read=True, remote_write=True)
-        self._sorted.insert(position, region)
-
-    def _remove(self, address: int) -> None:
-        position = self._position(address)
-        if position == len(self._sorted) or self._sorted[position].address != address:
-            raise NotRegistered(f"no region starts at {address:#x}")
-        self._sorted[position].close()
-        del self._sorted[position]
+    def remove(self, addresses: Iterable[int]) -> list[Exception]:
+        """Goes on after a failure."""
+        return [_error(*failure) for failure in self._ranges.remove(list(addresses))]
