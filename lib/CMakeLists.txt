@@ -30,12 +30,14 @@ zcube_layer(zcube_metrics
   USES zcube_base nlohmann_json::nlohmann_json)
 zcube_layer(zcube_gpu
   SOURCES gpu/copier.cpp gpu/cuda.cpp gpu/flusher.cpp gpu/gpu.cpp
-  USES zcube_base Threads::Threads ${CMAKE_DL_LIBS})
+  USES zcube_base absl::cleanup Threads::Threads ${CMAKE_DL_LIBS})
 zcube_layer(zcube_wire
   SOURCES wire/poller.cpp wire/port_sockets.cpp wire/socket.cpp wire/tcp/byte_io.cpp wire/tcp/staging.cpp
           wire/tcp/tcp_lane.cpp wire/tcp/tcp_wire.cpp wire/verbs/device.cpp wire/verbs/discovery.cpp
-          wire/verbs/lifeline.cpp wire/verbs/pack_room.cpp wire/verbs/packer.cpp wire/verbs/route.cpp
-          wire/verbs/lag.cpp wire/verbs/verbs_lane.cpp wire/verbs/verbs_wire.cpp
+          wire/verbs/fork_safety.cpp wire/verbs/gid_table.cpp wire/verbs/lag.cpp wire/verbs/lifeline.cpp
+          wire/verbs/loopback.cpp wire/verbs/pack_room.cpp wire/verbs/packer.cpp wire/verbs/queue_pair.cpp
+          wire/verbs/registered_buffer.cpp wire/verbs/route.cpp wire/verbs/verbs_lane.cpp wire/verbs/verbs_memory.cpp
+          wire/verbs/verbs_wire.cpp
   USES zcube_base zcube_gpu absl::cleanup absl::flat_hash_map PkgConfig::RDMA)
 zcube_layer(zcube_settings
   SOURCES engine/fabric_file.cpp engine/pci.cpp engine/placement.cpp engine/settings.cpp engine/settings_file.cpp
@@ -46,7 +48,6 @@ zcube_layer(zcube_engine
           engine/links.cpp engine/listening.cpp engine/log.cpp engine/metrics_endpoint.cpp engine/name_lookups.cpp
           engine/network.cpp engine/ports.cpp engine/registry.cpp engine/switchboard.cpp engine/ticket.cpp
   USES zcube_core zcube_metrics zcube_settings zcube_wire PkgConfig::NETLINK Threads::Threads)
-target_sources(zcube_wire PRIVATE wire/verbs/fork_safety.cpp wire/verbs/gid_table.cpp wire/verbs/registered_buffer.cpp)
 target_sources(zcube_wire PRIVATE wire/dpdk/loader.cpp)
 target_sources(zcube_settings PRIVATE engine/dpdk_settings.cpp)
 target_sources(zcube_engine PRIVATE engine/dpdk_ports.cpp)

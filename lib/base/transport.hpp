@@ -56,6 +56,7 @@ struct FlushWord {
   uint64_t address = 0;  // 0 for none
   uint32_t key = 0;
 };
+constexpr uint32_t kFlushWordBytes = 8;
 
 struct ChunkRequest {
   Op op = Op::kWrite;

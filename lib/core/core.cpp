@@ -96,9 +96,9 @@ void Core::fail_part(zcube_peer id, zcube_tag tag, zcube_status status, bool las
   if (last && !closing_ && peer != nullptr && peer->session == 0 && !peer->replaced) introducer_.reach(*peer);
 }
 
-void Core::report_unseen(Event failure) {
-  // The caller knows of its own disconnect.
-  if (failure.header.status != ZCUBE_ERR_CLOSED) {
+void Core::report_unseen(Event failure, Transfer::Kind kind) {
+  // A last message before a disconnect is common, and no data is lost with it.
+  if (kind != Transfer::Kind::kMessage || failure.header.status != ZCUBE_ERR_CLOSED) {
     context_.warn(Context::Topic::kTransfers, "a transfer failed, and nobody waited for it: " + failure.error);
   }
   context_.host.deliver(std::move(failure));

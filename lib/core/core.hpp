@@ -30,7 +30,7 @@ class Core {
   // A part of the tag will never be sent. `last`: no ZCUBE_LAST may follow, so the target must be told.
   void fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last);
   // For the completion of a transfer whose handle was let go.
-  void report_unseen(Event failure);
+  void report_unseen(Event failure, Transfer::Kind kind);
 
   // Starts to leave every peer. Within a bounded time `closed` holds: no lane or transfer is left.
   void close();

@@ -250,7 +250,7 @@ void Driver::finish(Transfer& transfer) {
 void Driver::report(Ticket& ticket) {
   const bool unseen = ticket.fails_unseen();
   if (unseen && core_) {
-    core_->report_unseen(ticket.completion());
+    core_->report_unseen(ticket.completion(), ticket.kind);
   } else if (unseen || (ticket.outcome.ok() ? ticket.report_success : ticket.report_failure)) {
     commons_.events.add(ticket.completion());
   }

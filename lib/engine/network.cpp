@@ -60,7 +60,8 @@ void Network::open_wire(const Settings& settings, const std::vector<RdmaPort>& r
       specs_ = choose_verbs_ports(settings, links_, rdma, switchboard.address());
       std::vector<RdmaPort> chosen(specs_.size());
       std::ranges::transform(specs_, chosen.begin(), [](const PortSpec& spec) { return *spec.rdma; });
-      wire = open_verbs_wire(poller, chosen, socket_options(), placer);
+      const auto warn = [&log = log_](const std::string& line) { log.write(ZCUBE_LOG_WARNING, line); };
+      wire = open_verbs_wire(poller, chosen, socket_options(), placer, warn);
       return;
     } catch (const Error& error) {
       if (settings.wire == WireChoice::kVerbs || error.status() != ZCUBE_ERR_NO_DEVICE) throw;

@@ -33,7 +33,7 @@ void Ticket::cancel() {
 
 void Ticket::drop() {
   if (!one_side_gone_.exchange(true) || !is_news()) return;
-  mailbox->post({[failure = completion()](Core& core) { core.report_unseen(failure); }});
+  mailbox->post({[failure = completion(), its_kind = kind](Core& core) { core.report_unseen(failure, its_kind); }});
 }
 
 Event Ticket::completion() const {

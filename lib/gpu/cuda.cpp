@@ -34,6 +34,7 @@ std::optional<Cuda> find_functions() {
       find(cuda.ctx_get_device, "cuCtxGetDevice") && find(cuda.ctx_push_current, "cuCtxPushCurrent_v2") &&
       find(cuda.ctx_pop_current, "cuCtxPopCurrent_v2") &&
       find(cuda.thread_exchange_stream_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
+      find(cuda.mem_alloc, "cuMemAlloc_v2") && find(cuda.mem_free, "cuMemFree_v2") &&
       find(cuda.mem_host_alloc, "cuMemHostAlloc") && find(cuda.mem_free_host, "cuMemFreeHost") &&
       find(cuda.memcpy_htod_async, "cuMemcpyHtoDAsync_v2") && find(cuda.memcpy_dtoh_async, "cuMemcpyDtoHAsync_v2") &&
       find(cuda.stream_create, "cuStreamCreate") && find(cuda.stream_synchronize, "cuStreamSynchronize") &&

@@ -61,6 +61,8 @@ struct Cuda {
   Result (*ctx_push_current)(Context);
   Result (*ctx_pop_current)(Context*);
   Result (*thread_exchange_stream_capture_mode)(int* mode);
+  Result (*mem_alloc)(Pointer*, size_t);
+  Result (*mem_free)(Pointer);
   Result (*mem_host_alloc)(void** memory, size_t, unsigned flags);
   Result (*mem_free_host)(void* memory);
   Result (*memcpy_htod_async)(Pointer to, const void* from, size_t, Stream);

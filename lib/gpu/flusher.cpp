@@ -3,7 +3,7 @@
 namespace zcube::detail {
 
 std::shared_ptr<const Gpu> Flusher::watch(std::shared_ptr<const Gpu> gpu) {
-  if (gpu->attribute(Cuda::kDeviceWritesOrdering) >= Cuda::kScopeOwner) return gpu;
+  if (!is_needed(*gpu)) return gpu;
   if (gpu->cuda.flush_gpudirect_rdma_writes == nullptr ||
       (gpu->attribute(Cuda::kDeviceFlushOptions) & Cuda::kFlushOptionHost) == 0) {
     throw Error(ZCUBE_ERR_SYSTEM,

@@ -1,5 +1,6 @@
 #include "gpu/gpu.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
@@ -110,6 +111,33 @@ int DeviceMemory::export_dmabuf(uint64_t& offset) const {
     cuda.check("cuMemGetHandleForAddressRange", attempt(allocations.front(), allocations_end));
   }
   return fd;
+}
+
+DeviceWord::DeviceWord(std::shared_ptr<const Gpu> gpu) {
+  // A smaller allocation would share its block, and so its dma-buf, with the caller's.
+  constexpr size_t kBlock = 2 << 20;
+  constexpr uint64_t kZero = 0;
+  const Cuda& cuda = gpu->cuda;
+  const Gpu::Scope scope(*gpu);
+  Cuda::Pointer address = 0;
+  cuda.check("cuMemAlloc, for 2 MiB of the library's own", cuda.mem_alloc(&address, kBlock));
+  absl::Cleanup undo = [&] { cuda.mem_free(address); };
+  Cuda::Stream stream = nullptr;
+  cuda.check("cuStreamCreate", cuda.stream_create(&stream, Cuda::kStreamNonBlocking));
+  const absl::Cleanup closer = [&] { cuda.stream_destroy(stream); };
+  cuda.check("cuMemcpyHtoDAsync", cuda.memcpy_htod_async(address, &kZero, sizeof kZero, stream));
+  cuda.check("cuStreamSynchronize", cuda.stream_synchronize(stream));
+  memory_ = {std::move(gpu), address, sizeof kZero, false, {address}, address + kBlock};
+  std::move(undo).Cancel();
+}
+
+DeviceWord::~DeviceWord() {
+  try {
+    const Gpu::Scope scope(*memory_.gpu);
+    memory_.gpu->cuda.mem_free(memory_.address);
+  } catch (const std::exception&) {
+    // The context has gone, and its memory with it.
+  }
 }
 
 std::string current_gpu() {

@@ -60,6 +60,21 @@ struct DeviceMemory {
   uint64_t allocations_end = 0;
 };
 
+// A word of zeros in a GPU's memory, which the library owns.
+class DeviceWord {
+ public:
+  // Throws Error.
+  explicit DeviceWord(std::shared_ptr<const Gpu> gpu);
+  DeviceWord(const DeviceWord&) = delete;
+  DeviceWord& operator=(const DeviceWord&) = delete;
+  ~DeviceWord();
+
+  const DeviceMemory& memory() const { return memory_; }
+
+ private:
+  DeviceMemory memory_;
+};
+
 // The PCI address of this thread's CUDA device. Empty if it has no context.
 std::string current_gpu();
 

@@ -22,10 +22,10 @@ set_target_properties(conformance_test PROPERTIES ENABLE_EXPORTS ON)
 add_test(NAME conformance COMMAND conformance_test)
 
 # The verbs wire where sanitizers can see it. The stand-in does not reach the tests' child processes.
-add_executable(instant_verbs_test instant_ports_test.cpp instant_verbs_test.cpp)
+add_executable(instant_verbs_test instant_faults_test.cpp instant_ports_test.cpp instant_verbs_test.cpp)
 target_link_libraries(instant_verbs_test PRIVATE conformance_suite instant_verbs)
 add_test(NAME instant_verbs COMMAND instant_verbs_test
-         --gtest_filter=Placement.*:Packing.*:Polling.*:TinySegments.*:LowLatency.*:Tags.*:Fences.*:Events.*:RdmaPorts.*:Forking.AChildThat*)
+         --gtest_filter=Placement.*:Packing.*:Polling.*:TinySegments.*:LowLatency.*:Tags.*:Fences.*:Events.*:RdmaPorts.*:DeferredWrites.*:Visibility.*:FaultyDevice.*:UnknownSender.*:Forking.AChildThat*)
 set_tests_properties(instant_verbs PROPERTIES ENVIRONMENT ZCUBE_TEST_WIRE=verbs)
 
 set_tests_properties(conformance instant_verbs PROPERTIES LABELS quick TIMEOUT 900)

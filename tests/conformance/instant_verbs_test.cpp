@@ -56,7 +56,7 @@ TEST_F(Polling, AWaiterWhoseWriteDoesNotCompleteFallsAsleep) {
   });
   EXPECT_TRUE(eventually([thread = waiter.get_future().get()] { return is_asleep(thread); }));
   a.close();
-  EXPECT_EQ(status.get(), ZCUBE_ERR_CLOSED);
+  EXPECT_EQ(status.get(), ZCUBE_ERR_MAY_LAND);
   instant_verbs::stalled = false;
 }
 

@@ -240,5 +240,19 @@ TEST(Submitting, ASmallTransferOvertakesALargeOne) {
   EXPECT_OK(large.wait());
 }
 
+using DeferredWrites = Pair;
+
+TEST_F(DeferredWrites, ShowAtTheirNotificationAndAtAFence) {
+  const Bytes source = a.patterned(MiB), notified = b.zeros(MiB, ZCUBE_REMOTE_WRITE),
+              fenced = b.zeros(MiB, ZCUBE_REMOTE_WRITE);
+  const Transfer first = a.write(to_b, {whole(source, notified)}, {.flags = ZCUBE_DEFER_FLUSH | ZCUBE_NOTIFY});
+  EXPECT_EQ(b.next(ZCUBE_EVENT_NOTIFICATION).status, ZCUBE_OK);
+  EXPECT_TRUE(same(notified, source));
+  const zcube_tag tag = b.create_tag();
+  ASSERT_OK(a.write(to_b, {whole(source, fenced)}, {.flags = ZCUBE_DEFER_FLUSH, .tag = tag}).wait());
+  ASSERT_OK(b.fence_tag(tag).wait());
+  EXPECT_TRUE(same(fenced, source));
+}
+
 }  // namespace
 }  // namespace conformance

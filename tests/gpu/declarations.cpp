@@ -62,6 +62,8 @@ static_assert(matches(&Cuda::ctx_get_device, cuCtxGetDevice));
 static_assert(matches(&Cuda::ctx_push_current, cuCtxPushCurrent_v2));
 static_assert(matches(&Cuda::ctx_pop_current, cuCtxPopCurrent_v2));
 static_assert(matches(&Cuda::thread_exchange_stream_capture_mode, cuThreadExchangeStreamCaptureMode));
+static_assert(matches(&Cuda::mem_alloc, cuMemAlloc_v2));
+static_assert(matches(&Cuda::mem_free, cuMemFree_v2));
 static_assert(matches(&Cuda::mem_host_alloc, cuMemHostAlloc));
 static_assert(matches(&Cuda::mem_free_host, cuMemFreeHost));
 static_assert(matches(&Cuda::memcpy_htod_async, cuMemcpyHtoDAsync_v2));

@@ -136,25 +136,44 @@ TEST_F(GpuDirect, AFailureNamesBothAttempts) {
   }
 }
 
-TEST_F(GpuDirect, FlushesBeforeANotificationAFenceAndARead) {
+TEST_F(GpuDirect, FlushesBeforeASuccessANotificationAFenceAndARead) {
   stand_in().writes_ordering = 0;
   const Bytes host = a.patterned(KiB), device = allocate(KiB).bytes();
   const zcube_region region = b.add_region(device);
   const zcube_peer to_a = b.connect(a.address());
-  ASSERT_OK(a.write(to_b, {whole(host, device)}).wait());
+  ASSERT_OK(a.write(to_b, {whole(host, device)}, {.flags = ZCUBE_DEFER_FLUSH}).wait());
   EXPECT_EQ(stand_in().flushes, 0);
-
-  const Transfer write = a.write(to_b, {whole(host, device)}, {.flags = ZCUBE_NOTIFY});
-  b.next(ZCUBE_EVENT_NOTIFICATION);
+  ASSERT_OK(a.write(to_b, {whole(host, device)}).wait());
   EXPECT_EQ(stand_in().flushes, 1);
-  ASSERT_OK(b.fence_tag(b.create_tag()).wait());
+  EXPECT_FALSE(b.poll(ZCUBE_EVENT_NOTIFICATION));
+
+  const Transfer write = a.write(to_b, {whole(host, device)}, {.flags = ZCUBE_NOTIFY | ZCUBE_DEFER_FLUSH});
+  b.next(ZCUBE_EVENT_NOTIFICATION);
   EXPECT_EQ(stand_in().flushes, 2);
-  ASSERT_OK(b.read(to_a, {whole(device, host)}).wait());
-  EXPECT_EQ(stand_in().flushes, 3);
-  ASSERT_OK(zcube_deregister(b.engine(), region));
-  EXPECT_EQ(stand_in().flushes, 4);
   ASSERT_OK(b.fence_tag(b.create_tag()).wait());
+  EXPECT_EQ(stand_in().flushes, 3);
+  ASSERT_OK(b.read(to_a, {whole(device, host)}).wait());
   EXPECT_EQ(stand_in().flushes, 4);
+  ASSERT_OK(zcube_deregister(b.engine(), region));
+  EXPECT_EQ(stand_in().flushes, 5);
+  ASSERT_OK(b.fence_tag(b.create_tag()).wait());
+  EXPECT_EQ(stand_in().flushes, 5);
+}
+
+TEST_F(GpuDirect, OneWriteMayAlternateBetweenTheHostAndTwoGpus) {
+  const Bytes source = a.patterned(12 * KiB), host = b.zeros(4 * KiB, ZCUBE_REMOTE_WRITE);
+  const auto &first = registered(b, host.size(), 0), &second = registered(b, host.size(), 1);
+  const std::array targets{host, first.bytes(), second.bytes()};
+  Segments segments;
+  for (size_t offset = 0; offset < host.size(); offset += KiB) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      segments.push_back({at(source, i * host.size() + offset), at(targets[i], offset), KiB});
+    }
+  }
+  ASSERT_OK(a.write(to_b, segments).wait());
+  EXPECT_EQ(a.stats().chunks_posted, segments.size()) << "each memory has a flush word of its own";
+  EXPECT_TRUE(same(host, source.first(host.size())));
+  EXPECT_TRUE(holds(second, {source.end() - 4 * KiB, source.end()}));
 }
 
 TEST_F(GpuDirect, AGpuThatOrdersWritesIsNeverFlushed) {
@@ -162,16 +181,25 @@ TEST_F(GpuDirect, AGpuThatOrdersWritesIsNeverFlushed) {
   EXPECT_EQ(stand_in().flushes, 0);
 }
 
-TEST_F(GpuDirect, AFailedFlushFailsTheReadAndTheNotificationAndIsLoggedOnce) {
+TEST_F(GpuDirect, AFailedFlushFailsAllThatPromisesVisibleDataAndIsLoggedOnce) {
   static std::atomic<int> errors;
   errors = 0;
   zcube_set_logger([](void*, zcube_log_level, const char*) { ++errors; }, nullptr, ZCUBE_LOG_ERROR);
   stand_in().writes_ordering = 0;
   stand_in().failing_flush = true;
-  const Bytes device = registered(a, KiB).bytes(), host = b.patterned(KiB);
+  const Bytes device = allocate(KiB).bytes(), host = b.patterned(KiB);
+  const zcube_region region = a.add_region(device);
   EXPECT_ERROR(a.read(to_b, {whole(device, host)}).wait(), ZCUBE_ERR_SYSTEM, "cuFlushGPUDirectRDMAWrites");
-  const Transfer write = b.write(b.connect(a.address()), {whole(host, device)}, {.flags = ZCUBE_NOTIFY});
+  const zcube_peer to_a = b.connect(a.address());
+  for (const uint32_t flags : {0U, ZCUBE_NOTIFY}) {
+    EXPECT_ERROR(b.write(to_a, {whole(host, device)}, {.flags = flags}).wait(), ZCUBE_ERR_SYSTEM, "could not flush");
+  }
   EXPECT_EQ(a.next(ZCUBE_EVENT_NOTIFICATION).status, ZCUBE_ERR_SYSTEM);
+  EXPECT_ERROR(a.fence_tag(a.create_tag()).wait(), ZCUBE_ERR_SYSTEM, "cuFlushGPUDirectRDMAWrites");
+  EXPECT_STATUS(a.fence_peer(to_b).wait(), ZCUBE_ERR_SYSTEM);
+  EXPECT_STATUS(zcube_deregister(a.engine(), region), ZCUBE_ERR_SYSTEM);
+  stand_in().failing_flush = false;
+  EXPECT_OK(zcube_deregister(a.engine(), region));
   zcube_set_logger(nullptr, nullptr, ZCUBE_LOG_ERROR);
   EXPECT_EQ(errors, 1);
 }

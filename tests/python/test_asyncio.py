@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import fails_with
 
-from zcube import Status, Transfer
+from zcube import Error, Status, Transfer
 
 
 def test_transfers_pass_others_that_are_stuck(sender, target, peer, silent_address):
@@ -35,20 +35,22 @@ def test_a_cancelled_task_leaves_the_memory_free(sender, silent_address):
         transfer.wait(0)
 
 
-def test_cancelling_again_does_not_cut_the_drain_short(sender):
+@pytest.mark.parametrize(("status", "raised"), [(Status.CANCELLED, asyncio.CancelledError), (Status.MAY_LAND, Error)])
+def test_cancelling_again_does_not_cut_the_drain_short_or_hide_late_bytes(sender, status, raised):
     drained = threading.Event()
 
     def wait(timeout):
-        return Status.CANCELLED if drained.wait(timeout) else Status.PENDING, "", 0, 0, True
+        return status if drained.wait(timeout) else Status.PENDING, "", 0, 0, True, Status.CANCELLED
 
     async def main():
-        task = asyncio.ensure_future(Transfer(sender.engine, SimpleNamespace(wait=wait, cancel=lambda: None)))
+        native = SimpleNamespace(wait=wait, done=drained.is_set, cancel=lambda: None)
+        task = asyncio.ensure_future(Transfer(sender.engine, native))
         for _ in range(10):
             await asyncio.sleep(0)
             task.cancel()
         ended_early = task.done()
         drained.set()
-        with pytest.raises(asyncio.CancelledError):
+        with pytest.raises(raised):
             await task
         assert not ended_early
 

@@ -56,6 +56,7 @@ int ibv_close_device(ibv_context* context) {
 }
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  if (query_device_error != 0) return query_device_error;
   const uint64_t guid = 1 + (context->device - devices.data());
   *device_attr = {.node_guid = traits_of(context).has_guid ? htobe64(guid) : 0,
                   .max_mr_size = UINT64_MAX,
@@ -86,6 +87,7 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
 }
 int ibv_dealloc_pd(ibv_pd* pd) {
   if (!traits_of(pd->context).has_guid) --domains_without_guid;
+  reap_queue_pairs(pd);
   delete pd;
   return 0;
 }
@@ -107,7 +109,9 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* /*pd*/, uint64_t /*offset*/, size_t /*length*/
   return nullptr;
 }
 int ibv_dereg_mr(ibv_mr* mr) {
+  if (dereg_mr_error != 0) return dereg_mr_error;
   const std::lock_guard lock(mutex);
+  if ((static_cast<Region*>(mr)->access & IBV_ACCESS_RELAXED_ORDERING) != 0) land_writes(mr->pd);
   registered_bytes -= mr->length;
   regions.erase(uint32_t{mr->lkey});
   return 0;

@@ -1,5 +1,6 @@
 // A stand-in for libibverbs and librdmacm within one process. Its devices, instant0 and instant1, sit on the loopback
 // interface and complete each request as it is posted. It lets the verbs wire run natively, to be timed and sanitised.
+// A plain write lands as late as it may: when its target next serves a read, or deregisters memory.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -18,6 +19,11 @@ inline std::atomic<bool> moves_bytes{true};
 inline std::atomic<bool> stalled{false};
 // Registrations of this many bytes or more fail, as they would at the memlock limit.
 inline std::atomic<size_t> refused_size{SIZE_MAX};
+// What these verbs fail with, unless 0.
+inline std::atomic<int> destroy_qp_error{0}, modify_qp_error{0}, dereg_mr_error{0}, query_device_error{0};
+// A queue pair that is connected to itself gets no answers.
+inline std::atomic<bool> loopback_is_dead{false};
+inline std::atomic<uint64_t> reads{0};
 inline std::atomic<uint64_t> writes_with_immediate{0};
 inline std::atomic<uint64_t> registered_bytes{0};
 inline std::atomic<uint64_t> registrations_within_a_page{0};  // that do not begin at its start
@@ -38,6 +44,9 @@ struct DeviceTraits {
 };
 // Change these only while no engine is open.
 inline std::array<DeviceTraits, 2> traits;
+
+// Those through which the other end could write now.
+size_t writable_queue_pairs();
 
 // A RoCE v2 entry.
 ibv_gid_entry gid_entry(uint32_t port, uint32_t index, const char* ipv4_address, uint32_t netdev_index);

@@ -32,6 +32,12 @@ struct QueuePair : ibv_qp {
   std::deque<Waiting> waiting;  // for a receive at the other end, or for ever if that is gone
 };
 
+struct HeldWrite {
+  char* to;
+  std::vector<char> bytes;
+};
+
+std::map<const ibv_pd*, std::vector<HeldWrite>> held_writes;  // by their target
 std::map<uint32_t, QueuePair> pairs;
 uint32_t last_pair = 0;
 
@@ -39,7 +45,8 @@ Channel<ibv_cq*>& events_of(ibv_comp_channel* channel) { return static_cast<Comp
 
 QueuePair* other_end(const QueuePair& pair) {
   const auto entry = pairs.find(pair.other);
-  return entry == pairs.end() || entry->second.state == IBV_QPS_ERR ? nullptr : &entry->second;
+  if (entry == pairs.end() || (loopback_is_dead && &entry->second == &pair)) return nullptr;
+  return entry->second.state == IBV_QPS_ERR || entry->second.state == IBV_QPS_RESET ? nullptr : &entry->second;
 }
 
 void complete(ibv_cq* cq, const ibv_wc& completion, bool solicited) {
@@ -61,8 +68,17 @@ ibv_wc_status move_bytes(const QueuePair& pair, const QueuePair& other, const ib
       return IBV_WC_LOC_PROT_ERR;
     if (!permits(other.pd, key, remote, entry.length, access) || (!send && (other.access & access) == 0))
       return IBV_WC_REM_ACCESS_ERR;
-    std::memmove(reinterpret_cast<void*>(read ? entry.addr : remote),
-                 reinterpret_cast<void*>(read ? remote : entry.addr), entry.length);
+    auto* to = reinterpret_cast<char*>(read ? entry.addr : remote);
+    const auto* from = reinterpret_cast<const char*>(read ? remote : entry.addr);
+    if (read && entry.length != 0) {
+      ++reads;
+      land_writes(other.pd);
+    }
+    if (request.opcode == IBV_WR_RDMA_WRITE) {
+      held_writes[other.pd].push_back({to, {from, from + entry.length}});
+    } else {
+      std::memmove(to, from, entry.length);
+    }
     remote += entry.length;
   }
   return IBV_WC_SUCCESS;
@@ -83,7 +99,9 @@ void deliver(QueuePair& other, const ibv_send_wr& request) {
 // False if the request has to wait.
 inline bool execute(QueuePair& pair, QueuePair* other, const ibv_send_wr& request) {
   const bool plain = request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_RDMA_READ;
-  if (stalled || other == nullptr || pair.state == IBV_QPS_ERR || (!plain && other->receives.empty())) return false;
+  if ((stalled && other != &pair) || other == nullptr || pair.state == IBV_QPS_ERR ||
+      (!plain && other->receives.empty()))
+    return false;
   const ibv_wc_status status = plain && !moves_bytes ? IBV_WC_SUCCESS : move_bytes(pair, *other, request);
   const bool failed = status != IBV_WC_SUCCESS;
   if (failed) pair.state = IBV_QPS_ERR;
@@ -135,6 +153,25 @@ int arm_queue(ibv_cq* cq, int solicited_only) {
 
 }  // namespace
 
+size_t writable_queue_pairs() {
+  const std::lock_guard lock(mutex);
+  return std::ranges::count_if(pairs, [](const auto& entry) {
+    return entry.second.state == IBV_QPS_RTS && (entry.second.access & IBV_ACCESS_REMOTE_WRITE) != 0;
+  });
+}
+
+void reap_queue_pairs(const ibv_pd* domain) {
+  const std::lock_guard lock(mutex);
+  std::erase_if(pairs, [&](const auto& entry) { return entry.second.pd == domain; });
+  held_writes.erase(domain);
+}
+
+void land_writes(const ibv_pd* domain) {
+  const auto held = held_writes.extract(domain);
+  if (!held) return;
+  for (const HeldWrite& write : held.mapped()) std::ranges::copy(write.bytes, write.to);
+}
+
 void install_queue_operations(ibv_context_ops& operations) {
   operations.post_send = post_send;
   operations.post_recv = post_receive;
@@ -160,7 +197,7 @@ ibv_cq* ibv_create_cq(ibv_context* context, int /*cqe*/, void* cq_context, ibv_c
 }
 int ibv_destroy_cq(ibv_cq* cq) {
   const std::lock_guard lock(mutex);
-  std::erase(events_of(cq->channel).items, cq);
+  if (cq->channel != nullptr) std::erase(events_of(cq->channel).items, cq);
   delete static_cast<CompletionQueue*>(cq);
   return 0;
 }
@@ -185,6 +222,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   return &pair;
 }
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  if (modify_qp_error != 0) return modify_qp_error;
   const std::lock_guard lock(mutex);
   auto& pair = *static_cast<QueuePair*>(qp);
   if ((attr_mask & IBV_QP_STATE) != 0) pair.state = attr->qp_state;
@@ -194,6 +232,7 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return 0;
 }
 int ibv_destroy_qp(ibv_qp* qp) {
+  if (destroy_qp_error != 0) return destroy_qp_error;
   const std::lock_guard lock(mutex);
   pairs.erase(uint32_t{qp->qp_num});
   return 0;

@@ -44,6 +44,9 @@ struct Channel {
 };
 
 bool permits(const ibv_pd* domain, uint32_t key, uint64_t address, uint64_t length, unsigned access);
+void land_writes(const ibv_pd* domain);
+// As the kernel does with what a process could not destroy.
+void reap_queue_pairs(const ibv_pd* domain);
 const DeviceTraits& traits_of(const ibv_context* context);
 bool device_without_guid_is_in_use();
 void install_queue_operations(ibv_context_ops& operations);

@@ -162,7 +162,7 @@ nb::object Engine::poll(std::optional<double> seconds) {
   return nb::make_tuple(static_cast<int>(event.type), event.peer, static_cast<int>(event.status),
                         event.status == ZCUBE_OK ? nb::str("") : last_error(), nb::bytes(data.get(), event.length),
                         event.tag, event.bytes, (event.flags & ZCUBE_LAST) != 0, nb::str(event.path),
-                        static_cast<int>(event.path_state));
+                        static_cast<int>(event.path_state), static_cast<int>(event.cause));
 }
 
 int Engine::duplicate_event_fd() {

@@ -25,6 +25,7 @@ NB_MODULE(_native, module) {
   module.attr("READ_ONLY") = ZCUBE_READ_ONLY;
   module.attr("LOW_LATENCY") = ZCUBE_LOW_LATENCY;
   module.attr("LAST") = ZCUBE_LAST;
+  module.attr("DEFER_FLUSH") = ZCUBE_DEFER_FLUSH;
 
   nb::class_<Buffer>(module, "Buffer")
       .def(nb::init<nb::handle>(), any)
@@ -39,7 +40,10 @@ NB_MODULE(_native, module) {
   nb::class_<Options>(module, "Options")
       .def(nb::init<uint32_t, uint32_t, zcube_tag, std::optional<nb::bytes>>(), nb::arg(), nb::arg(), nb::arg(), any);
 
-  nb::class_<Transfer>(module, "Transfer").def("wait", &Transfer::wait, any).def("cancel", &Transfer::cancel);
+  nb::class_<Transfer>(module, "Transfer")
+      .def("wait", &Transfer::wait, any)
+      .def("done", &Transfer::done)
+      .def("cancel", &Transfer::cancel);
 
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<const std::optional<nb::bytes>&, const nb::dict&>(), any, nb::arg())

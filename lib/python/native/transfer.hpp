@@ -13,8 +13,9 @@ class Transfer {
   Transfer(Transfer&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)), creator_(other.creator_) {}
   ~Transfer();
 
-  // (status, message, bytes, elapsed_ns, remote_quiet)
+  // (status, message, bytes, elapsed_ns, remote_quiet, cause)
   nb::tuple wait(std::optional<double> seconds) const;
+  bool done() const;
   void cancel() const;
 
  private:

@@ -37,10 +37,12 @@ def as_bytes(data: Data) -> bytes:
 
 
 def options(
-    tag: int | None, notify: Data | None, last: bool, low_latency: bool, timeout: float | None
+    tag: int | None, notify: Data | None, last: bool, low_latency: bool, timeout: float | None, defer_flush: bool = False
 ) -> _native.Options:
     return _native.Options(
-        (_native.LAST if last else 0) | (_native.LOW_LATENCY if low_latency else 0),
+        (_native.LAST if last else 0)
+        | (_native.LOW_LATENCY if low_latency else 0)
+        | (_native.DEFER_FLUSH if defer_flush else 0),
         milliseconds(timeout),
         0 if tag is None else _native.integer(tag, "tag"),
         None if notify is None else as_bytes(notify),

@@ -7,7 +7,7 @@ import os
 import weakref
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from . import _native
 from ._arguments import Setting, milliseconds, setting_text
@@ -16,14 +16,13 @@ from ._peer import Peer
 from ._transfer import Transfer
 from ._values import PATH_STATES, Error, PathState, Status
 
-_EventType = Literal["notification", "message", "peer_up", "peer_lost", "path_changed"]
-# The C API's completion event never comes, since every transfer here has a handle.
-_EVENT_TYPES: dict[int, _EventType] = {1: "notification", 2: "message", 3: "peer_up", 4: "peer_lost", 5: "path_changed"}
+_EventType = Literal["notification", "message", "peer_up", "peer_lost", "path_changed", "completion"]
+_EVENT_TYPES: dict[int, _EventType] = dict(enumerate(get_args(_EventType), start=1))
 
 
 @dataclass(frozen=True)
 class Event:
-    """What a peer did, or what became of it or of a path."""
+    """What a peer did, or what became of it, of a path, or of a transfer that nobody waited for."""
 
     type: _EventType
     peer: Peer
@@ -103,8 +102,8 @@ class Engine:
         row = self._native.poll(timeout)
         if row is None:
             return None
-        number, peer, status, message, data, tag, size, last, path, state = row
-        error = None if status == Status.OK else Error(status, message)
+        number, peer, status, message, data, tag, size, last, path, state, cause = row
+        error = None if status == Status.OK else Error(status, message, cause=cause)
         path_state = PATH_STATES[state] if path else None
         return Event(
             _EVENT_TYPES[number], Peer(self, peer), error, data, tag or None, size, last, path or None, path_state

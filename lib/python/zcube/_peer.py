@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from ._values import PATH_STATES, Error, Layer, Path, Status
 
 if TYPE_CHECKING:
     from ._engine import Engine
+
+_LAST_ADDRESS = 2**64 - 1
 
 
 class Peer:
@@ -33,10 +36,15 @@ class Peer:
         last: bool = False,
         low_latency: bool = False,
         timeout: float | None = None,
+        defer_flush: bool = False,
     ) -> Transfer:
         """Writes segments, given as columns of addresses and lengths. One integer stands for a whole column."""
-        how = options(tag, notify, last, low_latency, timeout)
-        return Transfer(self._engine, self._native.move_segments(True, self._handle, local, remote, lengths, how))
+        try:
+            how = options(tag, notify, last, low_latency, timeout, defer_flush)
+            return Transfer(self._engine, self._native.move_segments(True, self._handle, local, remote, lengths, how))
+        except BaseException as error:
+            self._refuse(error, tag, last)
+            raise
 
     def read(
         self,
@@ -51,8 +59,12 @@ class Peer:
         timeout: float | None = None,
     ) -> Transfer:
         """As `write`, from the remote addresses to the local ones."""
-        how = options(tag, notify, last, low_latency, timeout)
-        return Transfer(self._engine, self._native.move_segments(False, self._handle, local, remote, lengths, how))
+        try:
+            how = options(tag, notify, last, low_latency, timeout)
+            return Transfer(self._engine, self._native.move_segments(False, self._handle, local, remote, lengths, how))
+        except BaseException as error:
+            self._refuse(error, tag, last)
+            raise
 
     def write_pages(
         self,
@@ -65,11 +77,16 @@ class Peer:
         last: bool = False,
         low_latency: bool = False,
         timeout: float | None = None,
+        defer_flush: bool = False,
     ) -> Transfer:
         """In every layer, writes block `local_blocks[i]` to block `remote_blocks[i]`."""
-        how = options(tag, notify, last, low_latency, timeout)
-        started = self._native.move_pages(True, self._handle, layers, local_blocks, remote_blocks, how)
-        return Transfer(self._engine, started)
+        try:
+            how = options(tag, notify, last, low_latency, timeout, defer_flush)
+            started = self._native.move_pages(True, self._handle, layers, local_blocks, remote_blocks, how)
+            return Transfer(self._engine, started)
+        except BaseException as error:
+            self._refuse(error, tag, last)
+            raise
 
     def read_pages(
         self,
@@ -84,9 +101,21 @@ class Peer:
         timeout: float | None = None,
     ) -> Transfer:
         """As `write_pages`, from the remote blocks to the local ones."""
-        how = options(tag, notify, last, low_latency, timeout)
-        started = self._native.move_pages(False, self._handle, layers, local_blocks, remote_blocks, how)
-        return Transfer(self._engine, started)
+        try:
+            how = options(tag, notify, last, low_latency, timeout)
+            started = self._native.move_pages(False, self._handle, layers, local_blocks, remote_blocks, how)
+            return Transfer(self._engine, started)
+        except BaseException as error:
+            self._refuse(error, tag, last)
+            raise
+
+    def _refuse(self, error: BaseException, tag: int | None, last: bool) -> None:
+        """A part that never reached the library must fail its request too, as one that the library refuses does."""
+        if tag is None or isinstance(error, Error):
+            return
+        with contextlib.suppress(Error, TypeError, ValueError):
+            how = options(tag, None, last, False, None)
+            self._native.move_segments(True, self._handle, _LAST_ADDRESS, _LAST_ADDRESS, 2, how)
 
     def send(self, data: Data) -> Transfer:
         """Sends a message of up to 64 KiB. Messages arrive once and in order."""
@@ -97,7 +126,7 @@ class Peer:
         return Transfer(self._engine, self._native.fence_peer(self._handle, milliseconds(timeout)))
 
     def cancel_tag(self, tag: int) -> None:
-        """Cancels this engine's pending transfers to the peer that carry the tag."""
+        """Gives the request up: cancels its pending transfers, fails its `last`, and tells the peer."""
         self._native.cancel_tag(self._handle, _native.integer(tag, "tag"))
 
     def paths(self) -> list[Path]:

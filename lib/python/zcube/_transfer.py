@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 class Transfer:
-    """A transfer, message or fence in progress. Dropping it does not stop it."""
+    """A transfer, message or fence in progress.
+
+    Dropping it does not stop it. A failure that `wait` has not raised then comes as a "completion" event and a warning.
+    """
 
     def __init__(self, engine: Engine, native: _native.Transfer) -> None:
         # An engine that nothing refers to closes.
@@ -24,14 +27,14 @@ class Transfer:
         self._native = native
 
     def done(self) -> bool:
-        return self._native.wait(0)[0] != Status.PENDING
+        return self._native.done()
 
     def wait(self, timeout: float | None = None) -> Result:
         """Raises the transfer's `Error`, or one with `Status.PENDING` if it goes on after `timeout` seconds."""
-        status, message, size, elapsed_ns, remote_quiet = self._native.wait(timeout)
+        status, message, size, elapsed_ns, remote_quiet, cause = self._native.wait(timeout)
         result = Result(size, elapsed_ns, remote_quiet)
         if status != Status.OK:
-            raise Error(status, message, None if status == Status.PENDING else result)
+            raise Error(status, message, None if status == Status.PENDING else result, cause)
         return result
 
     def cancel(self) -> None:
@@ -39,7 +42,10 @@ class Transfer:
         self._native.cancel()
 
     def __await__(self) -> Generator[Any, None, Result]:
-        """As `wait`. A cancelled task cancels the transfer and waits for its end, so the memory is free to reuse."""
+        """As `wait`. A cancelled task cancels the transfer and waits for its end, so the memory is free to reuse.
+
+        If its bytes may still land at the peer, the task raises that `Error` instead of being cancelled.
+        """
         return self._wait_in_loop().__await__()
 
     async def _wait_in_loop(self) -> Result:
@@ -53,7 +59,8 @@ class Transfer:
                 while not ended.is_set():
                     with contextlib.suppress(asyncio.CancelledError):  # Nested timeouts cancel more than once.
                         await ended.wait()
-                raise
+                if self._native.wait(0)[0] != Status.MAY_LAND:
+                    raise
         return self.wait()
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> asyncio.Event:

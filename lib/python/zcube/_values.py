@@ -30,6 +30,7 @@ class Status(enum.IntEnum):
     PEER_RESTARTED = -18
     UNCONFIRMED = -19
     CLOSED = -20
+    MAY_LAND = -21
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,15 @@ class Result:
 
 
 class Error(Exception):
-    """A failure in the library, with its message. `result` is set when a transfer ended with it."""
+    """A failure in the library, with its message. `result` is set when a transfer ended with it.
 
-    def __init__(self, status: int, message: str, result: Result | None = None) -> None:
-        super().__init__(status, message, result)
+    With `Status.MAY_LAND`, `cause` says why the write failed. Otherwise it is the status.
+    """
+
+    def __init__(self, status: int, message: str, result: Result | None = None, cause: int | None = None) -> None:
+        super().__init__(status, message, result, cause)
         self.status = Status(status)
+        self.cause = Status(cause or status)
         self.result = result
 
     def __str__(self) -> str:

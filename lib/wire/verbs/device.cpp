@@ -69,6 +69,12 @@ Device::Device(Poller& poller, const std::string& name, unsigned completions_per
   async_watch_.emplace(poller, context_->async_fd, EPOLLIN | EPOLLET, [this](uint32_t) { drain_async_events(); });
 }
 
+bool Device::is_gone() const {
+  ibv_device_attr attributes{};
+  const int error = ibv_query_device(context(), &attributes);
+  return error == EIO || error == ENODEV;
+}
+
 MemoryRegion Device::register_memory(void* address, size_t length, unsigned access) const {
   MemoryRegion region{WithheldPages(fork_safety_, address, length)};
   region.handle.reset(ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uint64_t>(address), access));

@@ -63,6 +63,8 @@ class Device {
   ibv_context* context() const { return context_.get(); }
   const Lag& lag() const { return lag_; }
   ibv_pd* domain() const { return domain_.get(); }
+  // It has been removed or reset, so it touches no memory, and refuses every verb.
+  bool is_gone() const;
   MemoryRegion register_memory(void* address, size_t length, unsigned access) const;
   MemoryRegion register_dmabuf(int fd, uint64_t offset, void* address, size_t length, unsigned access) const;
 

@@ -1,6 +1,7 @@
 #include "wire/verbs/lifeline.hpp"
 
 #include <infiniband/verbs.h>
+#include <poll.h>
 
 #include "base/codec.hpp"
 #include "base/error.hpp"
@@ -41,6 +42,11 @@ void Lifeline::send(const Terms& terms) {
   output_ = encode(terms);
   output_.resize(kTermsBytes);
   if (!connecting_) flush();
+}
+
+bool Lifeline::has_ended() const {
+  pollfd state{.fd = socket_.get(), .events = POLLRDHUP};
+  return poll(&state, 1, 0) > 0;
 }
 
 void Lifeline::flush() {

@@ -39,6 +39,7 @@ class Lifeline {
   // These throw Error when the connection has ended. The first is for when the socket is ready.
   std::optional<Terms> receive();
   void send(const Terms& terms);
+  bool has_ended() const;
 
  private:
   void flush();

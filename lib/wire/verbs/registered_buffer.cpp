@@ -5,16 +5,13 @@
 #include <cstring>
 
 namespace zcube::detail {
-namespace {
 
-char* allocate_whole_pages(size_t bytes) {
+Owned<char, std::free> allocate_whole_pages(size_t bytes) {
   const size_t page = getpagesize(), size = (bytes + page - 1) / page * page;
   void* pages = std::aligned_alloc(page, size);
   if (pages == nullptr) throw_system_error("allocate a buffer");
-  return static_cast<char*>(std::memset(pages, 0, size));
+  return Owned<char, std::free>(static_cast<char*>(std::memset(pages, 0, size)));
 }
-
-}  // namespace
 
 RegisteredBuffer::RegisteredBuffer(const Device& device, size_t bytes, unsigned access)
     : pages_(allocate_whole_pages(bytes)), region_(device.register_memory(pages_.get(), bytes, access)) {}

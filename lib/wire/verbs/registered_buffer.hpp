@@ -6,8 +6,11 @@
 
 namespace zcube::detail {
 
-// Zeroed memory of the library's own, registered with one device. It has whole pages to itself, because libibverbs
-// may withhold them from a forked child, which would then miss whatever else the heap had put there.
+// Zeroed memory to register. It has whole pages to itself, because libibverbs may withhold them from a forked child,
+// which would then miss whatever else the heap had put there.
+Owned<char, std::free> allocate_whole_pages(size_t bytes);
+
+// Such memory, registered with one device.
 class RegisteredBuffer {
  public:
   // Throws Error.

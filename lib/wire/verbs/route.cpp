@@ -70,7 +70,9 @@ std::optional<Route> RouteSearch::handle(rdma_cm_event_type event, int status, c
                            .is_global = !infiniband || path.hop_limit > 1,
                            .port_num = port},
                .pkey_index = static_cast<uint16_t>(pkey_index),
-               .mtu = static_cast<ibv_mtu>(path.mtu)};
+               .mtu = static_cast<ibv_mtu>(path.mtu),
+               .source_gid = path.sgid,
+               .source_lid = ntohs(path.slid)};
 }
 
 }  // namespace zcube::detail

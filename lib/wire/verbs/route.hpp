@@ -12,6 +12,8 @@ struct Route {
   ibv_ah_attr address{};
   uint16_t pkey_index = 0;
   ibv_mtu mtu = IBV_MTU_256;
+  ibv_gid source_gid{};
+  uint16_t source_lid = 0;
 };
 
 // One search by librdmacm. Its events come on the channel, with `context` in their id. Methods throw Error.

@@ -5,14 +5,11 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "wire/verbs/queue_pair.hpp"
 
 namespace zcube::detail {
 namespace {
 
-// About half a second: above any queueing delay that the windows allow. The core notices loss long before.
-constexpr uint8_t kAckTimeout = 17;
-constexpr uint8_t kRetryForEver = 7;
-constexpr uint8_t kRnrTimer = 12;  // 0.64 ms
 constexpr int kMostGathered = 4;
 constexpr uint32_t kInlineBytes = 64;  // the room that four gather entries take anyway
 constexpr uint32_t kFlowLabelMask = 0xfffff;
@@ -25,9 +22,25 @@ constexpr unsigned kWakesBothEnds = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED;
 }  // namespace
 
 VerbsLane::~VerbsLane() {
-  // Once the queue pair is destroyed, the device has finished with all memory on its behalf.
-  qp_.reset();
+  stop();
+  std::ignore = qp_.release();
   if (queue_ != nullptr) place_.device.release_queue(*queue_);
+}
+
+VerbsLane::Stopped VerbsLane::stop() {
+  const auto becomes = [&](ibv_qp_state state) {
+    ibv_qp_attr attributes{.qp_state = state};
+    return ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) == 0;
+  };
+  Stopped stopped = Stopped::kGone;
+  if (!qp_ || ibv_destroy_qp(qp_.get()) == 0 || place_.device.is_gone()) {
+    std::ignore = qp_.release();
+  } else {
+    stopped = becomes(IBV_QPS_RESET) || becomes(IBV_QPS_ERR) ? Stopped::kDisabled : Stopped::kNo;
+  }
+  lifeline_.reset();
+  if (std::exchange(connected_, false)) place_.flusher.lane_closed(!own_ || (has_read_ && plain_chunks_ > 0));
+  return stopped;
 }
 
 void VerbsLane::hold(Fd socket) {
@@ -35,7 +48,8 @@ void VerbsLane::hold(Fd socket) {
     try {
       lifeline_ready();
     } catch (const Error& error) {
-      // What the peer sent before it left comes first.
+      // What the peer said before it left comes first.
+      abandoned_ = true;
       if (queue_ != nullptr) place_.device.poll(*queue_);
       fail(error.what());
     }
@@ -85,7 +99,7 @@ void VerbsLane::lifeline_ready() {
 
 void VerbsLane::create_queue_pair() {
   Device& device = place_.device;
-  constexpr size_t kBufferBytes = size_t{kReceiveSlots + kSendSlots} * kFrameBytes;
+  constexpr size_t kBufferBytes = size_t{kReceiveSlots + kSendSlots} * kFrameBytes + kFlushWordBytes;
   buffers_.emplace(device, kBufferBytes, IBV_ACCESS_LOCAL_WRITE);
   queue_ = &device.reserve_queue();
 
@@ -108,37 +122,23 @@ void VerbsLane::create_queue_pair() {
   inline_bytes_ = wanted.cap.max_inline_data;
   if (!qp_) throw_verbs_error("create a queue pair on " + device.name());
   // Only a lane's owner posts chunks, so closing the peer's lanes shuts it out entirely.
-  ibv_qp_attr initial{.qp_state = IBV_QPS_INIT,
-                      .qp_access_flags = own_ ? 0U : IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
-                      .pkey_index = route_.pkey_index,
-                      .port_num = place_.device_port};
-  check_verb(ibv_modify_qp(qp_.get(), &initial, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT),
-             "set up a queue pair");
+  initialise_queue_pair(qp_.get(), route_, own_ ? 0U : IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
   for (uint32_t slot = 0; slot < kReceiveSlots; ++slot) post_receive(slot);
 }
 
 void VerbsLane::connect_queue_pair() {
   const uint8_t read_depth = std::min(ours_.read_depth, theirs_->read_depth);
-  ibv_qp_attr attributes{.qp_state = IBV_QPS_RTR,
-                         .path_mtu = static_cast<ibv_mtu>(std::min(ours_.mtu, theirs_->mtu)),
-                         .rq_psn = theirs_->first_sequence_number & kSequenceMask,
-                         .sq_psn = ours_.first_sequence_number,
-                         .dest_qp_num = theirs_->queue_pair & kSequenceMask,
-                         .ah_attr = route_.address,
-                         .max_rd_atomic = own_ ? read_depth : uint8_t{0},
-                         .max_dest_rd_atomic = own_ ? uint8_t{0} : read_depth,
-                         .min_rnr_timer = kRnrTimer,
-                         .timeout = kAckTimeout,
-                         .retry_cnt = kRetryForEver,
-                         .rnr_retry = kRetryForEver};
-  attributes.ah_attr.grh.flow_label = (own_ ? ours_ : *theirs_).flow_label & kFlowLabelMask;
-  constexpr int kToReceive = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                             IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-  constexpr int kToSend =
-      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-  check_verb(ibv_modify_qp(qp_.get(), &attributes, kToReceive), "connect a queue pair");
-  attributes.qp_state = IBV_QPS_RTS;
-  check_verb(ibv_modify_qp(qp_.get(), &attributes, kToSend), "start a queue pair");
+  Connection connection{.address = route_.address,
+                        .mtu = static_cast<ibv_mtu>(std::min(ours_.mtu, theirs_->mtu)),
+                        .other_queue_pair = theirs_->queue_pair & kSequenceMask,
+                        .first_sent = ours_.first_sequence_number,
+                        .first_received = theirs_->first_sequence_number & kSequenceMask,
+                        .reads_started = own_ ? read_depth : uint8_t{0},
+                        .reads_served = own_ ? uint8_t{0} : read_depth};
+  connection.address.grh.flow_label = (own_ ? ours_ : *theirs_).flow_label & kFlowLabelMask;
+  start_queue_pair(qp_.get(), connection);
+  connected_ = true;
+  place_.flusher.lane_connected(route_);
   // The target sends a read's data, so it pins too. The addresses spread the first lanes of different peers.
   const unsigned first_turn = std::accumulate(place_.remote.bytes.begin(), place_.remote.bytes.end(), 0U);
   place_.device.lag().pin(qp_.get(), first_turn + (own_ ? ours_ : *theirs_).number);
@@ -159,8 +159,11 @@ void VerbsLane::post(const ChunkRequest& chunk) {
 }
 
 void VerbsLane::post_plain(const ChunkRequest& chunk) {
-  ibv_send_wr* first = shared_.scratch.chain(chunk, most_gathered_[static_cast<size_t>(chunk.op)], request_id(kChunk),
-                                             request_id(kChunkEnd));
+  has_read_ = has_read_ || chunk.op == Op::kRead;
+  const ibv_sge landing{reinterpret_cast<uint64_t>(slot_address(kReceiveSlots + kSendSlots)), kFlushWordBytes,
+                        buffers_->local_key()};
+  ibv_send_wr* first = shared_.scratch.chain(chunk, most_gathered_[static_cast<size_t>(chunk.op)], landing,
+                                             request_id(kChunk), request_id(kChunkEnd));
   // Then the device need not fetch the bytes.
   if (chunk.spans.size() == 1 && chunk.spans[0].length <= inline_bytes_ && chunk.op == Op::kWrite &&
       chunk.host_memory) {
@@ -264,7 +267,18 @@ bool VerbsLane::note_arrived(const PackNote& note) {
   return true;
 }
 
+// If this thread was held up, the lifeline's end may wait behind the packs.
+bool VerbsLane::is_abandoned() {
+  const Time now = Clock::now();
+  if (!abandoned_ && now - looked_at_lifeline_ > 1ms) {
+    looked_at_lifeline_ = now;
+    abandoned_ = lifeline_->has_ended();
+  }
+  return abandoned_;
+}
+
 bool VerbsLane::pack_arrived() {
+  if (is_abandoned()) return true;
   const auto verdict = landing_ ? landing_->unpack(packs_landed_++, shared_.placer, place_.port) : std::nullopt;
   if (verdict) tell({.kind = PackNote::kAnswer, .verdict = *verdict});
   return verdict.has_value();

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "wire/verbs/lifeline.hpp"
+#include "wire/verbs/loopback.hpp"
 #include "wire/verbs/packer.hpp"
 #include "wire/verbs/registered_buffer.hpp"
 #include "wire/verbs/route.hpp"
@@ -33,6 +34,7 @@ class VerbsLane final : Packer::Lane {
   };
   struct Place {
     Device& device;
+    PortFlusher& flusher;
     uint8_t device_port;
     unsigned port;  // in the engine's list
     IpAddress local;
@@ -56,6 +58,13 @@ class VerbsLane final : Packer::Lane {
   void send(std::string_view frame);
   void fail(const std::string& cause);
 
+  enum class Stopped : uint8_t {
+    kGone,      // the queue pair is destroyed, or its device is
+    kDisabled,  // it moves nothing, but needs the lane until `stop` gives kGone
+    kNo,
+  };
+  Stopped stop();
+
  private:
   enum Kind : uint8_t { kReceive, kSend, kPack, kChunk, kChunkEnd };
   struct Message {
@@ -76,6 +85,7 @@ class VerbsLane final : Packer::Lane {
   void received(const ibv_wc& completion, uint32_t slot);
   bool note_arrived(const PackNote& note);
   bool pack_arrived();
+  bool is_abandoned();
   void report(WireEvent event);
 
   bool has_plain_chunks() const override { return plain_chunks_ > 0; }
@@ -88,7 +98,11 @@ class VerbsLane final : Packer::Lane {
   const LaneId id_;
   const Place place_;
   bool own_ = false;
+  bool connected_ = false;
   bool failed_ = false;
+  bool has_read_ = false;
+  bool abandoned_ = false;  // by the peer: its frames are still read, but none of its packs is placed
+  Time looked_at_lifeline_{};
   Terms ours_;
   std::optional<Terms> theirs_;
   std::optional<RouteSearch> search_;

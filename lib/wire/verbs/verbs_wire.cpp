@@ -4,12 +4,11 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <bit>
+#include <deque>
 
 #include "base/error.hpp"
-#include "base/limits.hpp"
-#include "gpu/flusher.hpp"
 #include "wire/verbs/verbs_lane.hpp"
+#include "wire/verbs/verbs_memory.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -17,21 +16,21 @@ namespace {
 // SoftRoCE runs on the CPU, so it stalls whenever the host is busy.
 constexpr uint32_t kSoftRoceVendor = 0xffffff;
 
-class VerbsRegistration final : public Registration {
- public:
-  std::shared_ptr<const Gpu> gpu;  // keeps the flusher at work
-  std::vector<MemoryRegion> regions;
-};
-
 class VerbsWire final : public Wire {
  public:
-  VerbsWire(Poller& poller, const std::vector<RdmaPort>& ports, PortSockets::Options options, const Placer& placer);
+  VerbsWire(Poller& poller, const std::vector<RdmaPort>& ports, PortSockets::Options options, const Placer& placer,
+            Warn warn);
 
   const char* name() const override { return "verbs"; }
   WireLimits limits() const override { return limits_; }
   bool takes_dmabuf() const override { return true; }
-  std::unique_ptr<Registration> register_memory(const Memory& memory) override;
-  Outcome make_visible(bool /*unflushed*/) override { return flusher_.flush(); }
+  std::unique_ptr<Registration> register_memory(const Memory& memory) override {
+    return memory_->register_memory(memory);
+  }
+  Outcome make_visible(bool unflushed) override {
+    flush_ports(unflushed);
+    return memory_->flush_gpus();
+  }
   PortInfo bind_port(unsigned number, const PortBinding& binding, std::string& problem) override;
 
   LaneId dial(const LaneRequest& request) override;
@@ -39,21 +38,22 @@ class VerbsWire final : public Wire {
     sockets_.settled(id);
     with_lane(id, [](VerbsLane& lane) { lane.accept(); });
   }
-  void close(LaneId id) override {
-    sockets_.settled(id);
-    lanes_.erase(id);
-  }
+  void close(LaneId id) override;
   void close_all() override {
     lanes_.clear();
+    disabled_.clear();
     sockets_.stop_listening();
   }
   void post(LaneId id, const ChunkRequest& chunk) override {
     with_lane(id, [&](VerbsLane& lane) { lane.post(chunk); });
   }
   void send(LaneId id, std::string_view frame) override {
+    // A frame may acknowledge a lane's close.
+    flush_ports(false);
     with_lane(id, [&](VerbsLane& lane) { lane.send(frame); });
   }
   void flush() override {
+    flush_ports(false);
     for (const auto& device : devices_) device->tidy();
   }
   void poll() override {
@@ -83,8 +83,8 @@ class VerbsWire final : public Wire {
     }
   }
   size_t open_device(Poller& poller, const std::string& name);
-  std::unique_ptr<VerbsRegistration> register_pieces(const Memory& memory, const std::optional<Dmabuf>& dmabuf) const;
-  std::unique_ptr<VerbsRegistration> register_device_memory(const Memory& memory) const;
+  // Those that owe it for a closed lane, or `all` that have lanes.
+  void flush_ports(bool all);
   LaneId add_lane(unsigned port, const IpAddress& remote);
   LaneId greet(unsigned port, Fd socket, const IpAddress& remote);
   void drain_route_events();
@@ -100,31 +100,46 @@ class VerbsWire final : public Wire {
                      .frames_in_flight = 8,
                      .stall_floor = 5ms,
                      .connect_floor = 400ms,
-                     .poll_time = 50us};
-  uint64_t largest_piece_ = UINT64_MAX;
-  Flusher flusher_;
+                     .poll_time = 50us,
+                     .flush_spans = 1};
+  const Warn warn_;
+  std::string last_flush_problem_;
+  std::optional<VerbsMemory> memory_;
+  std::deque<PortFlusher> flushers_;                 // by port
+  std::deque<std::unique_ptr<VerbsLane>> disabled_;  // whose queue pairs could not be destroyed
   absl::flat_hash_map<LaneId, std::unique_ptr<VerbsLane>> lanes_;
   LaneId last_lane_ = 0;
 };
 
 VerbsWire::VerbsWire(Poller& poller, const std::vector<RdmaPort>& ports, PortSockets::Options options,
-                     const Placer& placer)
+                     const Placer& placer, Warn warn)
     : shared_{poller, placer, events, options.traffic_class},
       sockets_(poller, std::move(options),
-               {std::bind_front(&VerbsWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}) {
-  for (const RdmaPort& port : ports) ports_.push_back({open_device(poller, port.device), port.number});
+               {std::bind_front(&VerbsWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}),
+      warn_(std::move(warn)) {
+  std::vector<const Device*> port_devices;
+  for (const RdmaPort& port : ports) {
+    ports_.push_back({open_device(poller, port.device), port.number});
+    flushers_.emplace_back(*port_devices.emplace_back(devices_[ports_.back().device].get()));
+  }
+  memory_.emplace(std::move(port_devices));
+  if (arrange_fork_safety() == ForkSafety::kOurs) {
+    warn_(
+        "this kernel needs libibverbs' fork protection, and another library has used verbs without it: a fork may "
+        "stall the lanes; open the engine before that library, or use Linux 5.12 or later");
+  }
   for (const auto& device : devices_) {
     const ibv_device_attr& attributes = device->attributes();
-    largest_piece_ = std::min(largest_piece_, attributes.max_mr_size);
     shared_.lane_spans = std::min<uint32_t>(shared_.lane_spans, attributes.max_qp_wr - VerbsLane::kSendSlots);
     if (attributes.vendor_id == kSoftRoceVendor) {
       limits_.stall_floor = 50ms;
       limits_.connect_floor = 1s;
       limits_.poll_time = 2ms;
+      limits_.clock_margin = 20ms;
     }
   }
   limits_.lane_spans = shared_.lane_spans;
-  limits_.chunk_spans = std::min(kVerbsChunkSpans, shared_.lane_spans);
+  limits_.chunk_spans = std::min(kVerbsChunkSpans, shared_.lane_spans - limits_.flush_spans);
 
   channel_.reset(rdma_create_event_channel());
   if (!channel_) {
@@ -153,73 +168,29 @@ size_t VerbsWire::open_device(Poller& poller, const std::string& name) {
   return position;
 }
 
-std::unique_ptr<Registration> VerbsWire::register_memory(const Memory& memory) {
-  if (!memory.device) return register_pieces(memory, memory.dmabuf);
-  if (memory.device->managed) {
-    throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
-                "a NIC cannot reach CUDA managed memory, which moves: use cudaMalloc, or set wire=tcp");
+void VerbsWire::close(LaneId id) {
+  sockets_.settled(id);
+  const auto entry = lanes_.find(id);
+  if (entry == lanes_.end()) return;
+  const VerbsLane::Stopped stopped = entry->second->stop();
+  if (stopped == VerbsLane::Stopped::kNo) {
+    throw Error(ZCUBE_ERR_SYSTEM, "an RDMA device will neither destroy nor disable a queue pair: see the kernel's log");
   }
-  std::shared_ptr<const Gpu> gpu = flusher_.watch(memory.device->gpu);
-  memory.device->synchronise_copies();
-  auto registration = memory.dmabuf ? register_pieces(memory, memory.dmabuf) : register_device_memory(memory);
-  registration->gpu = std::move(gpu);
-  return registration;
+  if (!disabled_.empty() && disabled_.front()->stop() == VerbsLane::Stopped::kGone) disabled_.pop_front();
+  if (stopped == VerbsLane::Stopped::kDisabled) {
+    if (disabled_.empty()) warn_("an RDMA device did not destroy a queue pair, which is disabled instead");
+    disabled_.push_back(std::move(entry->second));
+  }
+  lanes_.erase(entry);
 }
 
-std::unique_ptr<VerbsRegistration> VerbsWire::register_device_memory(const Memory& memory) const {
-  std::string first_attempt;
-  try {
-    uint64_t offset = 0;
-    // A memory region holds the dma-buf by itself.
-    const Fd exported(memory.device->export_dmabuf(offset));
-    return register_pieces(memory, Dmabuf{exported.get(), offset});
-  } catch (const Error& error) {
-    if (error.status() == ZCUBE_ERR_LIMIT) throw;
-    first_attempt = error.what();
+void VerbsWire::flush_ports(bool all) {
+  for (unsigned port = 0; port < ports_.size(); ++port) {
+    PortFlusher& flusher = flushers_[port];
+    if (!flusher.owes_flush() && !(all && flusher.has_lanes())) continue;
+    const std::string problem = flusher.flush(memory_->flush_words(port), limits_.stall_floor);
+    if (!problem.empty() && std::exchange(last_flush_problem_, problem) != problem) warn_(problem);
   }
-  try {
-    return register_pieces(memory, std::nullopt);
-  } catch (const Error& error) {
-    throw Error(
-        error.status(),
-        absl::StrCat(
-            "cannot register GPU memory. As a dma-buf: ", first_attempt, ". As peer memory: ", error.what(),
-            ". Use NVIDIA's open kernel modules on Linux 5.12 or later, or load nvidia-peermem, or set wire=tcp"));
-  }
-}
-
-std::unique_ptr<VerbsRegistration> VerbsWire::register_pieces(const Memory& memory,
-                                                              const std::optional<Dmabuf>& dmabuf) const {
-  const size_t length = memory.length;
-  // Relaxed ordering is safe here: nothing relies on the order of writes, only on their completion.
-  unsigned access = IBV_ACCESS_RELAXED_ORDERING;
-  if (memory.writable) access |= IBV_ACCESS_LOCAL_WRITE;
-  if ((memory.rights & ZCUBE_REMOTE_READ) != 0) access |= IBV_ACCESS_REMOTE_READ;
-  if ((memory.rights & ZCUBE_REMOTE_WRITE) != 0) access |= IBV_ACCESS_REMOTE_WRITE;
-
-  auto registration = std::make_unique<VerbsRegistration>();
-  RegionKeys& keys = registration->keys;
-  keys.piece_bytes = length <= largest_piece_ ? length : std::bit_floor(largest_piece_);
-  if ((length - 1) / keys.piece_bytes + 1 > kMaxKeysPerRegion / ports_.size()) {
-    throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("the device registers ", largest_piece_,
-                                              " bytes at a time, so the region needs more than ", kMaxKeysPerRegion,
-                                              " keys: register it in parts"));
-  }
-  for (uint64_t offset = 0; offset < length; offset += keys.piece_bytes) {
-    const size_t first = registration->regions.size();
-    void* start = static_cast<char*>(memory.address) + offset;
-    const size_t size = std::min(keys.piece_bytes, length - offset);
-    for (const auto& device : devices_) {
-      registration->regions.push_back(
-          dmabuf ? device->register_dmabuf(dmabuf->fd, dmabuf->offset + offset, start, size, access)
-                 : device->register_memory(start, size, access));
-    }
-    for (const Port& port : ports_) {
-      keys.local.push_back(registration->regions[first + port.device]->lkey);
-      keys.remote.push_back(registration->regions[first + port.device]->rkey);
-    }
-  }
-  return registration;
 }
 
 PortInfo VerbsWire::bind_port(unsigned number, const PortBinding& binding, std::string& problem) {
@@ -227,6 +198,7 @@ PortInfo VerbsWire::bind_port(unsigned number, const PortBinding& binding, std::
   if (binding.up) port.netdev_index = binding.netdev_index;
   if (std::exchange(port.lost, false) || !binding.up) {
     port.active = false;
+    flushers_[number].port_down();
   } else if (!port.active) {
     // Only now, because the query can wait for the lock that a link's change holds.
     ibv_port_attr attributes{};
@@ -244,9 +216,8 @@ PortInfo VerbsWire::bind_port(unsigned number, const PortBinding& binding, std::
 
 LaneId VerbsWire::add_lane(unsigned port, const IpAddress& remote) {
   const LaneId id = ++last_lane_;
-  const VerbsLane::Place place{
-      *devices_[ports_[port].device], ports_[port].number, port, sockets_.address(port), remote,
-      ports_[port].netdev_index};
+  const VerbsLane::Place place{*devices_[ports_[port].device], flushers_[port], ports_[port].number,      port,
+                               sockets_.address(port),         remote,          ports_[port].netdev_index};
   lanes_.emplace(id, std::make_unique<VerbsLane>(shared_, id, place));
   return id;
 }
@@ -276,8 +247,8 @@ void VerbsWire::drain_route_events() {
 }  // namespace
 
 std::unique_ptr<Wire> open_verbs_wire(Poller& poller, const std::vector<RdmaPort>& ports, PortSockets::Options options,
-                                      const Placer& placer) {
-  return std::make_unique<VerbsWire>(poller, ports, std::move(options), placer);
+                                      const Placer& placer, Warn warn) {
+  return std::make_unique<VerbsWire>(poller, ports, std::move(options), placer, std::move(warn));
 }
 
 }  // namespace zcube::detail

@@ -6,7 +6,9 @@
 
 namespace zcube::detail {
 
+using Warn = std::function<void(const std::string&)>;
+
 std::unique_ptr<Wire> open_verbs_wire(Poller& poller, const std::vector<RdmaPort>& ports, PortSockets::Options options,
-                                      const Placer& placer);
+                                      const Placer& placer, Warn warn);
 
 }  // namespace zcube::detail

@@ -14,7 +14,9 @@ constexpr uint32_t kVerbsChunkSpans = 64;
 class WorkRequests {
  public:
   // Spans that continue each other at the peer share a request, up to `most_gathered` of them.
-  ibv_send_wr* chain(const ChunkRequest& chunk, int most_gathered, uint64_t inner_id, uint64_t last_id) {
+  // The chunk's flush word, if it has one, is read into `landing`.
+  ibv_send_wr* chain(const ChunkRequest& chunk, int most_gathered, const ibv_sge& landing, uint64_t inner_id,
+                     uint64_t last_id) {
     const ibv_wr_opcode opcode = chunk.op == Op::kWrite ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
     ibv_send_wr* request = nullptr;
     ibv_sge* entry = entries_.data();
@@ -39,6 +41,15 @@ class WorkRequests {
       ++entry;
     }
     if (request == nullptr) return nullptr;
+    if (chunk.flush.address != 0) {
+      *entry = landing;
+      ++request;
+      request->sg_list = entry;
+      request->num_sge = 1;
+      request->opcode = IBV_WR_RDMA_READ;
+      request->wr.rdma.remote_addr = chunk.flush.address;
+      request->wr.rdma.rkey = chunk.flush.key;
+    }
     request->wr_id = last_id;
     request->next = nullptr;
     request->send_flags = IBV_SEND_SIGNALED;
@@ -46,8 +57,8 @@ class WorkRequests {
   }
 
  private:
-  std::array<ibv_send_wr, kVerbsChunkSpans> requests_{};
-  std::array<ibv_sge, kVerbsChunkSpans> entries_{};
+  std::array<ibv_send_wr, kVerbsChunkSpans + 1> requests_{};
+  std::array<ibv_sge, kVerbsChunkSpans + 1> entries_{};
 };
 
 }  // namespace zcube::detail

@@ -40,5 +40,5 @@ class Sessions:
     def note_failure(self, session: Session, error: Error) -> None:
         """The failed call is never repeated, but a later one dials afresh."""
         with self._lock:
-            if error.status in _ENDS_SESSION and self._by_name.get(session.name) is session:
+            if error.cause in _ENDS_SESSION and self._by_name.get(session.name) is session:
                 del self._by_name[session.name]
