@@ -9,6 +9,7 @@
 #include "output.hpp"
 #include "perf/run.hpp"
 #include "topo/commands.hpp"
+#include "topo/text/escape.hpp"
 
 namespace zcube::command {
 namespace {
@@ -50,7 +51,7 @@ CLI::App* add_perf(CLI::App& app, PerfOptions& options) {
 
 int fail(zcube_status status, const std::string& message, bool json) {
   if (json) print_json_error(status, message);
-  std::fprintf(stderr, "zcube: %s\n", message.c_str());
+  std::fprintf(stderr, "zcube: %s\n", topo::visible(message).c_str());
   return status == ZCUBE_ERR_INVALID_ARGUMENT || status == ZCUBE_ERR_CONFIG ? kExitUsage : kExitFailed;
 }
 

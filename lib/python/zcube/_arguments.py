@@ -37,7 +37,12 @@ def as_bytes(data: Data) -> bytes:
 
 
 def options(
-    tag: int | None, notify: Data | None, last: bool, low_latency: bool, timeout: float | None, defer_flush: bool = False
+    tag: int | None,
+    notify: Data | None,
+    last: bool,
+    low_latency: bool,
+    timeout: float | None,
+    defer_flush: bool = False,
 ) -> _native.Options:
     return _native.Options(
         (_native.LAST if last else 0)
