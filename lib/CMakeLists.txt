@@ -24,7 +24,7 @@ zcube_layer(zcube_core
           core/introducer.cpp core/lanes.cpp core/path.cpp core/path_keeper.cpp core/region_map.cpp
           core/remote_regions.cpp core/requests.cpp core/secret.cpp
           core/sender.cpp core/session.cpp core/sprayer.cpp core/target.cpp core/watchdog.cpp
-  USES zcube_base zcube_fabric absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map OpenSSL::Crypto)
+  USES zcube_base zcube_fabric absl::btree absl::inlined_vector OpenSSL::Crypto)
 zcube_layer(zcube_metrics
   SOURCES metrics/http.cpp metrics/json.cpp metrics/prometheus.cpp
   USES zcube_base nlohmann_json::nlohmann_json)
@@ -38,7 +38,7 @@ zcube_layer(zcube_wire
           wire/verbs/loopback.cpp wire/verbs/pack_room.cpp wire/verbs/packer.cpp wire/verbs/queue_pair.cpp
           wire/verbs/registered_buffer.cpp wire/verbs/route.cpp wire/verbs/verbs_lane.cpp wire/verbs/verbs_memory.cpp
           wire/verbs/verbs_wire.cpp
-  USES zcube_base zcube_gpu absl::cleanup absl::flat_hash_map PkgConfig::RDMA)
+  USES zcube_base zcube_gpu absl::cleanup PkgConfig::RDMA)
 zcube_layer(zcube_settings
   SOURCES engine/fabric_file.cpp engine/pci.cpp engine/placement.cpp engine/settings.cpp engine/settings_file.cpp
           engine/bond.cpp engine/secret_files.cpp

@@ -78,7 +78,7 @@ class Directory {
   std::map<zcube_peer, Peer> peers_;
   absl::btree_map<zcube_peer, uint64_t> retired_;  // their incarnations
   absl::btree_map<SessionId, Entry> sessions_;
-  absl::flat_hash_map<uint64_t, SessionId> by_incarnation_;
+  std::unordered_map<uint64_t, SessionId> by_incarnation_;
   std::vector<SessionId> touched_;
   absl::btree_set<std::pair<Time, SessionId>> alarms_;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <unordered_map>
 
 #include "base/fifo.hpp"
 #include "core/context.hpp"
@@ -61,7 +61,7 @@ struct ClosedLane {
   CloseReason reason;
 };
 
-using LaneIndex = absl::flat_hash_map<LaneId, std::pair<SessionId, Lane*>>;
+using LaneIndex = std::unordered_map<LaneId, std::pair<SessionId, Lane*>>;
 
 // Who a session is with.
 struct Link {
@@ -137,8 +137,8 @@ class Lanes {
   ControlStream& stream_;
   std::vector<std::unique_ptr<Lane>> all_;
   // The latest generation dialled, accepted or closed, by slot.
-  absl::flat_hash_map<uint32_t, uint32_t> own_generations_;
-  absl::flat_hash_map<uint32_t, uint32_t> peers_generations_;
+  std::unordered_map<uint32_t, uint32_t> own_generations_;
+  std::unordered_map<uint32_t, uint32_t> peers_generations_;
 };
 
 }  // namespace zcube::detail

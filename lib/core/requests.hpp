@@ -1,8 +1,7 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <deque>
+#include <unordered_map>
 
 #include "core/transfer.hpp"
 
@@ -65,11 +64,11 @@ class Requests {
   void tidy(zcube_tag tag);
   bool forgotten(zcube_tag tag) const;
 
-  absl::flat_hash_map<zcube_tag, Request> requests_;
+  std::unordered_map<zcube_tag, Request> requests_;
   std::deque<zcube_tag> orphans_;  // idle and perhaps still live, oldest first
   // Around the orphans that have been dropped, by their high bits. A target counts its tags up from a random number, so
   // that is one range for each target, and it ends below the tags in use.
-  absl::flat_hash_map<uint32_t, Range> forgotten_;
+  std::unordered_map<uint32_t, Range> forgotten_;
   std::vector<Transfer*> ready_;
   std::vector<Abort> aborts_;
 };

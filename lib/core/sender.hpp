@@ -1,7 +1,8 @@
 #pragma once
 
 #include <absl/container/btree_set.h>
-#include <absl/container/node_hash_map.h>
+
+#include <unordered_map>
 
 #include "core/remote_regions.hpp"
 #include "core/sprayer.hpp"
@@ -102,7 +103,7 @@ class Sender {
   absl::btree_set<std::pair<uint64_t, uint64_t>> unquiet_;  // stream position, transfer
   RemoteRegions regions_;
   std::vector<uint64_t> asked_for_;  // the unbound transfers that the open AskRegions will decide
-  absl::node_hash_map<zcube_tag, TagUse> tags_;
+  std::unordered_map<zcube_tag, TagUse> tags_;
   std::vector<Drain> drains_;
   size_t draining_ = 0;          // their transfers, in all
   uint64_t fenced_through_ = 0;  // the peer has fenced every transfer up to this id

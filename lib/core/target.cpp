@@ -8,7 +8,7 @@ namespace zcube::detail {
 
 Target::PortKey Target::port_key(const Region& region, size_t entry) {
   const std::vector<uint32_t>& keys = region.keys.remote;
-  return {entry % (keys.size() / region.pieces()), keys[entry]};
+  return port_key(entry % (keys.size() / region.pieces()), keys[entry]);
 }
 
 void Target::add_region(std::shared_ptr<const Region> region) {
@@ -147,7 +147,7 @@ Verdict Target::check(const ChunkRequest& chunk, unsigned port) const {
   uint32_t key = 0;
   for (const Span& span : chunk.spans) {
     if (region == nullptr || span.remote_key != key) {
-      const auto entry = regions_by_key_.find(PortKey(port, span.remote_key));
+      const auto entry = regions_by_key_.find(port_key(port, span.remote_key));
       if (entry == regions_by_key_.end() || (entry->second->rights & needed) != needed) return Verdict::kNoAccess;
       key = span.remote_key;
       region = entry->second;

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <absl/container/btree_set.h>
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+
+#include <unordered_map>
 
 #include "core/context.hpp"
 
@@ -72,8 +73,9 @@ class Target final : public Placer {
   };
 
   // Each device numbers its keys by itself.
-  using PortKey = std::pair<uint32_t, uint32_t>;
+  using PortKey = uint64_t;
 
+  static PortKey port_key(uint64_t port, uint32_t key) { return port << 32 | key; }
   static PortKey port_key(const Region& region, size_t entry);
   std::vector<SessionId> withdraw(Fence::Scope scope, uint64_t subject);
   void finish(uint64_t fence);
@@ -81,11 +83,11 @@ class Target final : public Placer {
   Context& context_;
   absl::btree_map<SessionId, Visitor> guests_;
   absl::btree_map<uint64_t, LiveRegion> regions_;
-  absl::flat_hash_map<PortKey, const Region*> regions_by_key_;
-  absl::flat_hash_map<zcube_tag, LiveTag> tags_;
+  std::unordered_map<PortKey, const Region*> regions_by_key_;
+  std::unordered_map<zcube_tag, LiveTag> tags_;
   absl::btree_map<uint64_t, OpenFence> fences_;
   // By incarnation, the newer table first. Too late a time is safe, so what has been dropped counts for everyone.
-  std::array<absl::flat_hash_map<uint64_t, Stamp>, 2> peer_fences_;
+  std::array<std::unordered_map<uint64_t, Stamp>, 2> peer_fences_;
   Stamp dropped_peer_fence_ = 0;
   std::vector<SessionId> touched_;
   uint64_t epoch_ = 0;

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <shared_mutex>
+#include <unordered_set>
 
 #include "engine/driver.hpp"
 #include "engine/metrics_endpoint.hpp"
@@ -60,10 +59,10 @@ class Engine {
 
   std::mutex tags_mutex_;
   zcube_tag next_tag_ = first_tag_;
-  absl::flat_hash_set<zcube_tag> live_tags_;
+  std::unordered_set<zcube_tag> live_tags_;
 
   std::mutex handles_mutex_;
-  absl::flat_hash_set<zcube_peer> dialled_handles_;
+  std::unordered_set<zcube_peer> dialled_handles_;
 
   std::mutex endpoint_mutex_;
   std::optional<MetricsEndpoint> metrics_endpoint_;

@@ -30,6 +30,16 @@ set_tests_properties(instant_verbs PROPERTIES ENVIRONMENT ZCUBE_TEST_WIRE=verbs)
 
 set_tests_properties(conformance instant_verbs PROPERTIES LABELS quick TIMEOUT 900)
 
+# Sanitizers bring their own operator new.
+if(NOT ZCUBE_SANITIZE)
+  add_executable(allocation_test allocation_test.cpp)
+  target_link_libraries(allocation_test PRIVATE conformance_support instant_verbs GTest::gtest_main)
+  foreach(wire tcp verbs)
+    add_test(NAME allocation_${wire} COMMAND allocation_test)
+    set_tests_properties(allocation_${wire} PROPERTIES TIMEOUT 900 ENVIRONMENT ZCUBE_TEST_WIRE=${wire})
+  endforeach()
+endif()
+
 if(TARGET zcube_doctor_logic)
   add_executable(instant_doctor_test instant_doctor_test.cpp ${PROJECT_SOURCE_DIR}/tools/zcube/doctor/verbs_checks.cpp)
   target_link_libraries(instant_doctor_test PRIVATE zcube_doctor_logic zcube_engine instant_verbs GTest::gtest_main)

@@ -1,9 +1,8 @@
 #include "wire/tcp/tcp_wire.hpp"
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <mutex>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.hpp"
 #include "wire/tcp/tcp_lane.hpp"
@@ -28,7 +27,7 @@ class KeyRing {
  private:
   std::mutex mutex_;
   uint32_t last_ = 0;
-  absl::flat_hash_set<uint32_t> in_use_;
+  std::unordered_set<uint32_t> in_use_;
 };
 
 // The remote key names the region to the placer, and both keys name its GPU.
@@ -99,7 +98,7 @@ class TcpWire final : public Wire {
   TcpLane::Shared shared_;
   KeyRing keys_;
   PortSockets sockets_;
-  absl::flat_hash_map<LaneId, std::unique_ptr<TcpLane>> lanes_;
+  std::unordered_map<LaneId, std::unique_ptr<TcpLane>> lanes_;
   std::vector<LaneId> flushing_;
   LaneId last_lane_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "wire/verbs/loopback.hpp"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <thread>
 
 #include "base/error.hpp"
@@ -58,6 +60,13 @@ void PortFlusher::lane_connected(const Route& route) {
 void PortFlusher::lane_closed(bool wrote) {
   --lanes_;
   owes_flush_ = owes_flush_ || wrote;
+  rest_if_idle();
+}
+
+void PortFlusher::rest_if_idle() {
+  if (lanes_ != 0 || owes_flush_) return;
+  loopback_.reset();
+  route_.reset();
 }
 
 void PortFlusher::port_down() { route_.reset(); }
@@ -65,6 +74,7 @@ void PortFlusher::port_down() { route_.reset(); }
 std::string PortFlusher::flush(std::span<const FlushWord> words, Duration patience) {
   constexpr Duration kBusDrainTime = 1ms;
   owes_flush_ = false;
+  const absl::Cleanup afterwards = [this] { rest_if_idle(); };
   std::string problem;
   try {
     if (route_) {

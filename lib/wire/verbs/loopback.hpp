@@ -37,6 +37,8 @@ class PortFlusher {
   std::string flush(std::span<const FlushWord> words, Duration patience);
 
  private:
+  void rest_if_idle();
+
   const Device& device_;
   std::optional<Route> route_;
   std::optional<Loopback> loopback_;

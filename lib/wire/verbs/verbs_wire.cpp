@@ -1,10 +1,10 @@
 #include "wire/verbs/verbs_wire.hpp"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <deque>
+#include <unordered_map>
 
 #include "base/error.hpp"
 #include "wire/verbs/verbs_lane.hpp"
@@ -107,7 +107,7 @@ class VerbsWire final : public Wire {
   std::optional<VerbsMemory> memory_;
   std::deque<PortFlusher> flushers_;                 // by port
   std::deque<std::unique_ptr<VerbsLane>> disabled_;  // whose queue pairs could not be destroyed
-  absl::flat_hash_map<LaneId, std::unique_ptr<VerbsLane>> lanes_;
+  std::unordered_map<LaneId, std::unique_ptr<VerbsLane>> lanes_;
   LaneId last_lane_ = 0;
 };
 
