@@ -47,7 +47,7 @@ typedef enum zcube_status {
   ZCUBE_ERR_CANCELLED = -13,
   ZCUBE_ERR_FENCED = -14,         /* the target fenced this transfer, or does not hold its tag */
   ZCUBE_ERR_UNREACHABLE = -15,    /* nothing answers at the address */
-  ZCUBE_ERR_INCOMPATIBLE = -16,   /* the ends differ in protocol, wire or fabric */
+  ZCUBE_ERR_INCOMPATIBLE = -16,   /* the ends differ in secret, protocol, wire or fabric */
   ZCUBE_ERR_PEER_LOST = -17,      /* the peer closed, disconnected or died */
   ZCUBE_ERR_PEER_RESTARTED = -18, /* another incarnation has the peer's address: connect again */
   ZCUBE_ERR_UNCONFIRMED = -19,    /* the data is placed; the notification or message arrives once or never */
@@ -93,7 +93,8 @@ void zcube_set_logger(zcube_logger logger, void* user, zcube_log_level level);
 zcube_status zcube_config_create(zcube_config** config);
 /* Sets one key. It beats the ZCUBE_* variables, which beat the files. */
 zcube_status zcube_config_set(zcube_config* config, const char* key, const char* value);
-/* Reads a TOML file of settings, in place of the one that ZCUBE_CONFIG names. A later file beats an earlier one. */
+/* Reads a TOML file of settings, in place of the one that ZCUBE_CONFIG names, which then gives only its secret or
+ * `authentication`. A later file beats an earlier one. */
 zcube_status zcube_config_load(zcube_config* config, const char* path);
 void zcube_config_destroy(zcube_config* config);
 
@@ -126,8 +127,8 @@ zcube_status zcube_register(zcube_engine* engine, void* address, size_t length, 
 zcube_status zcube_register_dmabuf(zcube_engine* engine, int fd, uint64_t offset, void* address, size_t length,
                                    uint32_t rights, zcube_region* region);
 /* Fences the region and forgets it: afterwards no peer reads or writes through it, and no transfer submitted before
- * reaches a later region at that address. Blocks for `fence_timeout_ms` at most. Returns ZCUBE_ERR_BUSY while a
- * transfer of this engine uses it. After any error the handle stays valid, so call again. */
+ * this call reaches a later region at that address. Blocks for `fence_timeout_ms` at most. Returns ZCUBE_ERR_BUSY while
+ * a transfer of this engine uses it. After any error the handle stays valid, so call again. */
 zcube_status zcube_deregister(zcube_engine* engine, zcube_region region);
 
 /* ---- Peers ---- */
@@ -206,7 +207,7 @@ typedef struct zcube_pages {
 #define ZCUBE_LOW_LATENCY 0x2U
 /* Notify after all of this engine's earlier transfers with the tag, with their byte count and first error, which
  * is then this transfer's status too. One that was refused or cancelled counts as an error. If this transfer fails
- * itself, the peer is notified of that, as soon as it can be reached. Needs a tag. */
+ * itself, the peer is notified of that, at once or at the next contact. Needs a tag. */
 #define ZCUBE_LAST 0x4U
 /* This engine gets a ZCUBE_EVENT_COMPLETION when the transfer ends. */
 #define ZCUBE_REPORT_COMPLETION 0x8U

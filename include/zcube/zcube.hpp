@@ -350,7 +350,9 @@ class Engine {
   }
 
   Transfer start_paged(decltype(&zcube_write_pages) call, Peer peer, const Pages& pages, const Options& options) {
+    const zcube_options converted = convert(options);
     if (pages.local_blocks.size() != pages.remote_blocks.size()) {
+      call(handle(), peer, nullptr, &converted, nullptr);  // refused, so that the tag's ZCUBE_LAST fails
       throw Error(ZCUBE_ERR_INVALID_ARGUMENT, "local_blocks and remote_blocks must have the same length");
     }
     auto lists = wrapping::sized<zcube_pages>();
@@ -359,7 +361,6 @@ class Engine {
     lists.local_blocks = pages.local_blocks.data();
     lists.remote_blocks = pages.remote_blocks.data();
     lists.block_count = pages.local_blocks.size();
-    const zcube_options converted = convert(options);
     return start(call, peer, &lists, &converted);
   }
 

@@ -55,7 +55,11 @@ zcube_status submit(zcube_engine* engine, zcube_peer peer, const zcube_options* 
   zcube_options chosen{};
   const zcube_status status = guarded([&] {
     self = &engine_of(engine);
-    if (options != nullptr) chosen = read_sized(options, "options");
+    if (options != nullptr) {
+      // Every version has these two, and they count even if the rest is refused.
+      chosen = {.flags = options->flags, .tag = options->tag};
+      chosen = read_sized(options, "options");
+    }
     Ticket::Ref ticket = Ticket::create();
     ticket->peer = peer;
     apply(chosen, *ticket);

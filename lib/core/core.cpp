@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/limits.hpp"
+
 namespace zcube::detail {
 namespace {
 
@@ -40,7 +42,25 @@ void Core::connect(zcube_peer peer, const PeerAddress& address) {
   if (!closing_) introducer_.reach(directory_.add_peer(peer, address));
 }
 
-void Core::disconnect(zcube_peer peer) { directory_.disconnect(peer, {ZCUBE_ERR_CLOSED, "the peer was disconnected"}); }
+void Core::disconnect(zcube_peer id) {
+  const Outcome why{ZCUBE_ERR_CLOSED, "the peer was disconnected"};
+  Peer* peer = directory_.peer(id);
+  if (peer != nullptr && peer->session == 0 && !peer->courier) {
+    while (!peer->waiting.empty()) directory_.fail_waiting(*peer->waiting.begin()->second, why);
+    tell_aborts();
+    if (!peer->aborts.empty() && directory_.peer_count() < kMaxPeers) {
+      Peer& courier = directory_.add_peer(context_.host.new_peer_id(), peer->address);
+      courier.courier = true;
+      courier.aborts = std::move(peer->aborts);
+      introducer_.reach(courier);
+    }
+  }
+  directory_.disconnect(id, why);
+}
+
+void Core::tell_aborts() {
+  for (const Requests::Abort& abort : context_.requests.take_aborts()) directory_.tell(abort);
+}
 
 bool Core::submit(Transfer& transfer, bool at_once) {
   transfer.id = ++context_.transfers_submitted;
@@ -96,11 +116,8 @@ void Core::fail_part(zcube_peer id, zcube_tag tag, zcube_status status, bool las
   if (last && !closing_ && peer != nullptr && peer->session == 0 && !peer->replaced) introducer_.reach(*peer);
 }
 
-void Core::report_unseen(Event failure, Transfer::Kind kind) {
-  // A last message before a disconnect is common, and no data is lost with it.
-  if (kind != Transfer::Kind::kMessage || failure.header.status != ZCUBE_ERR_CLOSED) {
-    context_.warn(Context::Topic::kTransfers, "a transfer failed, and nobody waited for it: " + failure.error);
-  }
+void Core::report_unseen(Event failure, const std::string& warning) {
+  if (!warning.empty()) context_.warn(Context::Topic::kTransfers, warning);
   context_.host.deliver(std::move(failure));
 }
 
@@ -158,7 +175,8 @@ Time Core::service() {
       directory_.session(last->session)->sender().advance(*last);
       directory_.touch(last->session);
     }
-    for (const Requests::Abort& abort : context_.requests.take_aborts()) directory_.tell(abort);
+    tell_aborts();
+    for (const zcube_peer courier : directory_.take_spent_couriers()) disconnect(courier);
     Session* session = directory_.take_runnable();
     if (session == nullptr) break;
     const SessionId id = session->link().id;

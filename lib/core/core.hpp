@@ -30,7 +30,7 @@ class Core {
   // A part of the tag will never be sent. `last`: no ZCUBE_LAST may follow, so the target must be told.
   void fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last);
   // For the completion of a transfer whose handle was let go.
-  void report_unseen(Event failure, Transfer::Kind kind);
+  void report_unseen(Event failure, const std::string& warning);
 
   // Starts to leave every peer. Within a bounded time `closed` holds: no lane or transfer is left.
   void close();
@@ -49,6 +49,7 @@ class Core {
 
  private:
   void dispatch(Transfer& transfer, bool at_once);
+  void tell_aborts();
   void offered(const WireEvent& event);
   void deadline_reached(Transfer& transfer);
 

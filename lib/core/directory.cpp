@@ -32,7 +32,7 @@ void Directory::disconnect(zcube_peer id, const Outcome& why) {
   Entry& entry = sessions_.at(session_id);
   entry.handles.erase(id);
   if (entry.session->link().name == id) rename(entry);
-  if (std::ranges::any_of(entry.handles, [&](zcube_peer other) { return peers_.at(other).dialled; })) {
+  if (!entry.handles.empty()) {
     entry.session->sender().cancel_if(why, [&](const Transfer& transfer) { return transfer.peer == id; });
   } else {
     entry.session->leave(why);
@@ -55,9 +55,9 @@ void Directory::attach(Peer& peer, Session& session) {
   entry.handles.insert(peer.id);
   const Peer* named = entry.handles.size() == 1 ? nullptr : this->peer(session.link().name);
   if (named == nullptr || naming_rank(peer) < naming_rank(*named)) session.link().name = peer.id;
-  context_.report(ZCUBE_EVENT_PEER_UP, peer.id);
+  peer.courier ? spent_couriers_.push_back(peer.id) : context_.report(ZCUBE_EVENT_PEER_UP, peer.id);
   if (peer.dialled) session.want_lanes();
-  for (const Requests::Abort& abort : std::exchange(peer.aborts, {})) session.tell(abort.notice());
+  for (const Requests::Abort& abort : std::exchange(peer.aborts, {})) session.tell_abort(abort);
   for (const auto& [id, transfer] : std::exchange(peer.waiting, {})) session.submit(*transfer);
   touch(peer.session);
 }
@@ -66,7 +66,7 @@ void Directory::give_up(Peer& peer, const Outcome& why) {
   peer.dialling_since = kNever;
   peer.replaced = why.status == ZCUBE_ERR_PEER_RESTARTED;
   context_.log(ZCUBE_LOG_INFO, why.message);
-  context_.report(ZCUBE_EVENT_PEER_LOST, peer.id, why);
+  peer.courier ? spent_couriers_.push_back(peer.id) : context_.report(ZCUBE_EVENT_PEER_LOST, peer.id, why);
   while (!peer.waiting.empty()) fail_waiting(*peer.waiting.begin()->second, why);
 }
 
@@ -80,7 +80,7 @@ void Directory::fail_waiting(Transfer& transfer, const Outcome& why) {
 void Directory::tell(const Requests::Abort& abort) {
   constexpr size_t kMostKept = 65'536;
   if (Session* session = session_with(incarnation_of(abort.peer))) {
-    session->tell(abort.notice());
+    session->tell_abort(abort);
     touch(session->link().id);
   } else if (Peer* handle = peer(abort.peer); handle != nullptr && !handle->replaced) {
     if (handle->aborts.size() < kMostKept) handle->aborts.push_back(abort);

@@ -15,6 +15,7 @@ struct Peer {
   bool replaced = false;  // another incarnation has the address
   absl::btree_map<uint64_t, Transfer*> waiting;
   std::vector<Requests::Abort> aborts;  // for its next session
+  bool courier = false;  // the engine's own, which delivers the aborts of a handle that the caller has given up
 
   // The present attempt to reach it.
   Time dialling_since = kNever;
@@ -38,6 +39,8 @@ class Directory {
   void give_up(Peer& peer, const Outcome& why);
   void fail_waiting(Transfer& transfer, const Outcome& why);
   void tell(const Requests::Abort& abort);
+  // Those that have reached their peer, or given up.
+  std::vector<zcube_peer> take_spent_couriers() { return std::exchange(spent_couriers_, {}); }
   static Outcome restarted(const Peer& peer);
 
   // `dialler` is the handle that asked for the session, if any.
@@ -49,6 +52,7 @@ class Directory {
   uint64_t incarnation_of(zcube_peer id);
   std::vector<Session*> sessions();
   std::vector<zcube_peer> peer_ids() const;
+  size_t peer_count() const { return peers_.size(); }
   size_t session_count() const { return sessions_.size(); }
   LaneIndex& lanes() { return lanes_; }
 
@@ -80,6 +84,7 @@ class Directory {
   absl::btree_map<SessionId, Entry> sessions_;
   std::unordered_map<uint64_t, SessionId> by_incarnation_;
   std::vector<SessionId> touched_;
+  std::vector<zcube_peer> spent_couriers_;
   absl::btree_set<std::pair<Time, SessionId>> alarms_;
 };
 

@@ -59,7 +59,9 @@ std::string mismatch(const Profile& ours, const PortList& our_ports, const Hello
 
 void Introducer::reach(Peer& peer) {
   if (peer.dialling_since != kNever) return;
-  if (Session* session = lasting_session(peer.address.incarnation)) return directory_.attach(peer, *session);
+  if (!is_draining(peer.address.incarnation)) {
+    if (Session* session = lasting_session(peer.address.incarnation)) return directory_.attach(peer, *session);
+  }
   peer.dialling_since = context_.now;
   peer.refused_since = kNever;
   peer.attempts = 0;
@@ -208,12 +210,12 @@ bool Introducer::on(CallId id, Call& call, const Greeting& greeting) {
   }
   if (greeting.challenge.empty() && context_.secret.is_set()) {
     return turn_away(call, "this end has a secret and the other has none: " + secret_advice(context_.options) +
-                               ", and remove `authentication = none` there");
+                               ", and set `authentication = secret` there");
   }
   if (!greeting.challenge.empty() && !context_.secret.is_set()) {
     return turn_away(call,
-                     "the other end has a secret and this one has none: give this end the same one in `secret_file`, "
-                     "and remove any `authentication = none`");
+                     "the other end has a secret and this one has none: set `authentication = secret` here, with the "
+                     "same ~/.zcube_secret or `secret_file`");
   }
   if (!context_.secret.is_set()) return !call.outgoing || identified(id, call);
   Sealer& sealer = call.sealer.emplace(context_.secret, call.outgoing, call.ours, greeting);
@@ -230,6 +232,8 @@ bool Introducer::identified(CallId id, Call& call) {
     directory_.end_session(*session, {Directory::restarted({.address = {session->link().endpoint}}), true});
   } else if (peer != nullptr && peer->address.incarnation != 0 && peer->address.incarnation != call.incarnation) {
     directory_.give_up(*peer, Directory::restarted(*peer));
+  } else if (peer != nullptr && is_draining(call.incarnation)) {
+    failed(call, CallEvent::Kind::kFailed, "the last session with it is still ending");
   } else if (peer != nullptr || (session != nullptr && !session->leaving())) {
     const Hello hello = hello_to(call.incarnation);
     call.offered = hello.mine;
@@ -332,6 +336,12 @@ Session* Introducer::lasting_session(uint64_t incarnation) {
   if (session == nullptr || (!session->leaving() && !session->ending())) return session;
   directory_.end_session(*session, session->ending().value_or(Session::Ending{session->leave_reason()}));
   return nullptr;
+}
+
+// Our own dial waits for such a session, so that its writes end quiet and its aborts arrive.
+bool Introducer::is_draining(uint64_t incarnation) {
+  const Session* session = directory_.session_with(incarnation);
+  return session != nullptr && session->leaving() && !session->ending() && session->has_last_words();
 }
 
 void Introducer::service() {

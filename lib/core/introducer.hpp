@@ -74,6 +74,7 @@ class Introducer {
   Hello hello_to(uint64_t incarnation);
   SessionId offer_to(uint64_t incarnation);
   Session* lasting_session(uint64_t incarnation);
+  bool is_draining(uint64_t incarnation);
 
   Context& context_;
   Directory& directory_;

@@ -157,7 +157,8 @@ struct Fence {
   uint64_t id = 0;
   uint8_t scope = kTag;
   uint64_t subject = 0;
-  static void fields(auto& self, auto& io) { io(self.id, self.scope, self.subject); }
+  Stamp now = 0;  // so a sender that drains has read the clock before the fence ends, however slow the network
+  static void fields(auto& self, auto& io) { io(self.id, self.scope, self.subject, self.now); }
 };
 
 struct Drained {

@@ -14,6 +14,7 @@ class RemoteRegions {
   bool add(RegionInfo info, size_t ports);
   void remove(uint64_t id);
   void told(const RegionsTold& told, Time now);
+  void read_clock(Stamp theirs, Time now) { clock_.sample(theirs, now); }
 
   struct Binding {
     enum Kind : uint8_t {

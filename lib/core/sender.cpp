@@ -14,7 +14,7 @@ constexpr uint64_t kNoticeBacklog = 128 << 10;
 // A peer could hold chunks back and fence them without end. Past this a fence gets no answer, and its deadline ends it.
 constexpr size_t kMostDraining = 65'536;
 // Each answer is one more sample of the peer's clock, and a quick one clears a transfer that came just after a fence.
-constexpr uint8_t kMostDoubts = 16;
+constexpr uint8_t kMostDoubts = 64;
 
 }  // namespace
 
@@ -31,10 +31,12 @@ void Sender::submit(Transfer& transfer, bool may_seat) {
     } else {
       unseated_.emplace(transfer.id, &transfer);
     }
-    if (regions_.bind(transfer).kind != RemoteRegions::Binding::kBound) unbound_.emplace(transfer.id, &transfer);
     if (transfer.has(ZCUBE_DEFER_FLUSH) && !std::exchange(defers_flush_, true)) stream_.append(DefersFlush{});
-  } else if (!transfer.notifies()) {
-    // With nothing else to wait for, it still takes a round trip, so that it shows the peer to be alive.
+  }
+  // With nothing else to wait for, it still takes a round trip, so that it shows the peer to be alive.
+  const bool is_probe = transfer.bytes == 0 && !transfer.notifies();
+  if (transfer.kind == Transfer::Kind::kData &&
+      (is_probe || regions_.bind(transfer).kind != RemoteRegions::Binding::kBound)) {
     unbound_.emplace(transfer.id, &transfer);
   }
   advance(transfer);
@@ -243,10 +245,13 @@ void Sender::refuse(Transfer& transfer, const RemoteRegions::Binding& binding) {
   const zcube_segment* bad = binding.segment;
   stop(transfer,
        {ZCUBE_ERR_REMOTE_ACCESS,
-        bad == nullptr ? absl::StrCat(link_.label, " deregistered the remote memory after the transfer was submitted")
-                       : absl::StrCat("the remote range of ", bad->length, " bytes at 0x", absl::Hex(bad->remote),
-                                      " is in no region that ", link_.label, " has registered with the right ",
-                                      transfer.op == Op::kWrite ? "ZCUBE_REMOTE_WRITE" : "ZCUBE_REMOTE_READ")});
+        bad == nullptr
+            ? absl::StrCat(
+                  link_.label,
+                  " deregistered the remote memory after the transfer was submitted, or too shortly before to tell")
+            : absl::StrCat("the remote range of ", bad->length, " bytes at 0x", absl::Hex(bad->remote),
+                           " is in no region that ", link_.label, " has registered with the right ",
+                           transfer.op == Op::kWrite ? "ZCUBE_REMOTE_WRITE" : "ZCUBE_REMOTE_READ")});
 }
 
 void Sender::on(const Admission& admission) {
@@ -259,6 +264,7 @@ void Sender::on(const Admission& admission) {
 }
 
 void Sender::on(const Fence& fence) {
+  regions_.read_clock(fence.now, context_.now);
   const auto affected = select([&](const Transfer& transfer) {
     if (transfer.kind != Transfer::Kind::kData) return false;
     if (fence.scope == Fence::kTag) return transfer.tag == fence.subject;

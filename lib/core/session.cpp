@@ -263,7 +263,7 @@ Time Session::service() {
     const bool has_work = !sender_.idle() || stream_.backlog() > 0;
     // With something to say and no lane to say it on, a target dials lanes of its own.
     wants_lanes_ = wants_lanes_ || (has_work && choose_control_lane() == nullptr) || watchdog_.unanswered();
-    const bool dials = wants_lanes_ && !leaving() && (!dormant_ || !sender_.idle());
+    const bool dials = wants_lanes_ && (!leaving() || owes_abort()) && (!dormant_ || !sender_.idle());
     keeper_.reconcile({dials, watchdog_.inquiring(), watchdog_.unanswered()}, wakeup);
   } while (!lanes_.closed.empty());
 
@@ -352,7 +352,7 @@ void Session::watch_peer(Wakeup& wakeup) {
 void Session::continue_leaving(Wakeup& wakeup) {
   if (!heard_goodbye_ && sender_.idle() && !std::exchange(said_goodbye_, true)) tell(Goodbye{});
   // Whoever says goodbye waits for the other end to close the lanes.
-  const bool over = heard_goodbye_ ? sender_.idle() : control_lane_ == nullptr;
+  const bool over = heard_goodbye_ ? sender_.idle() : control_lane_ == nullptr && !owes_abort();
   if (over || wakeup.due(leave_by_, context_.now)) ending_ = {leave_reason_};
 }
 

@@ -35,6 +35,8 @@ class Session final : public Guest {
   Time service();
   const std::optional<Ending>& ending() const { return ending_; }
   bool leaving() const { return leave_by_ != kNever; }
+  bool has_last_words() const { return !sender_.idle() || owes_abort(); }
+  void tell_abort(const Requests::Abort& abort) { aborts_end_ = stream_.append(abort.notice()); }
   const Outcome& leave_reason() const { return leave_reason_; }
   // The addresses at which the peer should be asked for an introduction now, if any.
   std::vector<HostPort> take_redials() { return std::exchange(redials_, {}); }
@@ -53,6 +55,7 @@ class Session final : public Guest {
   void cut_off() override;
 
  private:
+  bool owes_abort() const { return !heard_goodbye_ && stream_.acknowledged() < aborts_end_; }
   void heard();
   bool proves_itself(Lane& lane, std::string_view first_frame);
   void frame_arrived(Lane& lane, const Frame& frame);
@@ -91,6 +94,7 @@ class Session final : public Guest {
   Lane* control_lane_ = nullptr;
   uint64_t control_chosen_at_ = 0;  // `lanes_.changes` then
   uint64_t barrier_ = 0;
+  uint64_t aborts_end_ = 0;  // in the stream
   uint64_t ports_told_ = 0;
   bool wants_lanes_ = false;
   bool had_lanes_ = false;

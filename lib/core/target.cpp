@@ -82,7 +82,8 @@ std::vector<SessionId> Target::withdraw(Fence::Scope scope, uint64_t subject) {
 
 void Target::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
   ++context_.counters.fences;
-  OpenFence open{.request = {handle.id, scope, subject}, .handle = &handle};
+  OpenFence open{.request = {handle.id, scope, subject, stamp_of(std::max(context_.now, handle.submitted_at))},
+                 .handle = &handle};
   for (const SessionId session : withdraw(scope, subject)) {
     const auto entry = guests_.find(session);
     if (entry == guests_.end()) continue;

@@ -153,7 +153,14 @@ void Driver::loop() {
   }
 }
 
+Duration Driver::clock_margin() const {
+  constexpr Duration kWidest = 20ms;
+  return std::max(wire().limits().clock_margin, std::min(3 * long_turn_.load(std::memory_order_relaxed), kWidest));
+}
+
 void Driver::sleep_until(Time wakeup) {
+  const Duration before = long_turn_.load(std::memory_order_relaxed);
+  long_turn_.store(std::max(Clock::now() - woke_at_, before - before / 8), std::memory_order_relaxed);
   standing_by_ = now_ < last_attended_ + standby_tick_ && attended_ == live_.size() && commons_.helm->sleepers == 0;
   if (standing_by_) wakeup = std::min(wakeup, now_ + standby_tick_);
   wire().poll();
@@ -162,6 +169,7 @@ void Driver::sleep_until(Time wakeup) {
   commons_.helm->lend(idle ? this : nullptr);
   network_.poller.wait_until(idle ? wakeup : Time{});
   commons_.helm->take();
+  woke_at_ = Clock::now();
   if (borrowers_failure_) std::rethrow_exception(borrowers_failure_);
   network_.poller.dispatch();
   wire().poll();
@@ -248,12 +256,14 @@ void Driver::finish(Transfer& transfer) {
 }
 
 void Driver::report(Ticket& ticket) {
-  const bool unseen = ticket.fails_unseen();
-  if (unseen && core_) {
-    core_->report_unseen(ticket.completion(), ticket.kind);
-  } else if (unseen || (ticket.outcome.ok() ? ticket.report_success : ticket.report_failure)) {
-    commons_.events.add(ticket.completion());
+  if (ticket.fails_unseen()) {
+    const std::string warning = ticket.unseen_warning();
+    if (core_) return core_->report_unseen(ticket.completion(), warning);
+    if (!warning.empty()) commons_.mailbox->warn_after_close(warning);
+  } else if (!(ticket.outcome.ok() ? ticket.report_success : ticket.report_failure)) {
+    return;
   }
+  commons_.events.add(ticket.completion());
 }
 
 void Driver::hand_over(Time now) {

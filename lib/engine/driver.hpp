@@ -14,7 +14,7 @@ struct Commons {
   explicit Commons(zcube_log_level level) : log(level) {}
 
   const Log log;
-  const std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>();
+  const std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>(log);
   const std::shared_ptr<Helm> helm = std::make_shared<Helm>();
   Registry registry;
   EventQueue events;
@@ -31,6 +31,8 @@ class Driver final : Host, Placer, Helm::Controls {
   void stop();
 
   const HostPort& endpoint() const { return network_.endpoint(); }
+  // See WireLimits. A busy engine's stamps wait for the end of its turn, so there it is wider.
+  Duration clock_margin() const;
   // Only with the helm, as in a request's action.
   void submit_urgent(Ticket& ticket);
   // Only for `register_memory` and the constant methods.
@@ -77,6 +79,8 @@ class Driver final : Host, Placer, Helm::Controls {
   TicketList live_;  // these two hold a reference to each
   TicketList finished_;
   Time now_{};
+  Time woke_at_ = Clock::now();
+  std::atomic<Duration> long_turn_{};  // the longest of late
   // One flush serves all the events of a turn, since they arrived before it.
   struct Flush {
     bool of_nics = false;

@@ -92,7 +92,7 @@ void Engine::check_peer(zcube_peer peer) const {
 
 zcube_region Engine::register_memory(const Memory& memory) {
   const std::shared_lock visit(visitors_);
-  return commons_.registry.add(driver_.wire(), *commons_.mailbox, memory);
+  return commons_.registry.add(driver_.wire(), *commons_.mailbox, memory, driver_.clock_margin());
 }
 
 void Engine::deregister(zcube_region region) {

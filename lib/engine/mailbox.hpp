@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/log.hpp"
 #include "wire/poller.hpp"
 
 namespace zcube::detail {
@@ -21,6 +22,8 @@ class Mailbox {
     Ticket* ticket = nullptr;  // if set, the engine's thread takes over one reference, and must end it
   };
 
+  explicit Mailbox(Log log) : log_(log) {}
+
   // False once the engine has stopped.
   bool post(Request request) {
     const std::lock_guard lock(mutex_);
@@ -29,6 +32,11 @@ class Mailbox {
     empty_.store(false, std::memory_order_release);
     if (std::exchange(sleeping_, false)) doorbell_->ring();
     return true;
+  }
+  // For what the engine can no longer report. A million handles may have the same to say.
+  void warn_after_close(const std::string& line) {
+    constexpr uint64_t kMostWarnings = 16;
+    log_.write(late_warnings_++ < kMostWarnings ? ZCUBE_LOG_WARNING : ZCUBE_LOG_DEBUG, line);
   }
   // Makes the engine's thread take another turn.
   void wake() {
@@ -68,6 +76,8 @@ class Mailbox {
   }
 
  private:
+  const Log log_;
+  std::atomic<uint64_t> late_warnings_{0};
   std::mutex mutex_;
   std::vector<Request> requests_;
   std::atomic<bool> empty_{true};

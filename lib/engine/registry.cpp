@@ -13,7 +13,7 @@ namespace zcube::detail {
 
 Error engine_closed() { return {ZCUBE_ERR_CLOSED, "the engine has been shut down"}; }
 
-zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory) {
+zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory, Duration clock_margin) {
   const auto base = reinterpret_cast<uint64_t>(memory.address);
   const size_t length = memory.length;
   memory.device = DeviceMemory::at(base, length);
@@ -49,7 +49,7 @@ zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory) {
   maps_ = {};
   lock.unlock();
   // So that no transfer submitted after this call can seem older than the deregistering.
-  std::this_thread::sleep_until(reused_at + wire.limits().clock_margin);
+  std::this_thread::sleep_until(reused_at + clock_margin);
   return region->id;
 }
 
@@ -67,6 +67,8 @@ std::shared_ptr<Registration> Registry::withdraw(zcube_region region) {
   }
   maps_ = {};
   entry.withdrawn = entry.leaving = true;
+  if ((entry.region->rights & kRemoteRights) != 0)
+    history_.record(entry.region->base, entry.region->length, Clock::now());
   return entry.registration;
 }
 
@@ -77,11 +79,9 @@ void Registry::remove(zcube_region region, const std::function<Outcome()>& fence
     const std::lock_guard lock(mutex_);
     const auto entry = entries_.find(region);
     if (entry == entries_.end()) return;
-    const Region& gone = *entry->second.region;
-    if ((gone.rights & kRemoteRights) != 0) history_.record(gone.base, gone.length, Clock::now());
     entry->second.leaving = false;
     if (!removed) return;
-    keys_ -= gone.keys.remote.size();
+    keys_ -= entry->second.region->keys.remote.size();
     entries_.erase(entry);
   };
   const Outcome fenced = fence();

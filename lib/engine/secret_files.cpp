@@ -30,7 +30,7 @@ std::string random_secret() {
 }
 
 std::string secret_in(const std::string& path, struct stat& status) {
-  return std::string(absl::StripAsciiWhitespace(read_secret_text(path, kLongestSecret, status)));
+  return std::string(absl::StripAsciiWhitespace(read_secret_text(path, 4 * kLongestSecret, status)));
 }
 
 void check_contents(const std::string& path, const std::string& text) try {
@@ -106,6 +106,12 @@ std::string read_secret_file(const std::string& path) {
   std::string text = secret_in(path, status);
   if (S_ISREG(status.st_mode) && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     reject_at("the secret file " + quote(path), "other users can write to it: run `chmod go-w` on it");
+  }
+  // In a user namespace, root outside it shows as nobody.
+  constexpr uid_t kNobody = 65'534;
+  const bool trusted_owner = status.st_uid == geteuid() || status.st_uid == 0 || status.st_uid == kNobody;
+  if (S_ISREG(status.st_mode) && !trusted_owner && (status.st_mode & S_IWUSR) != 0) {
+    reject_at("the secret file " + quote(path), "another user owns it and can write to it: run `chmod a-w` on it");
   }
   check_contents(path, text);
   return text;

@@ -11,6 +11,7 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -100,6 +101,9 @@ void set_cpus(Settings& settings, const std::string& text) {
 
 void set_secret(Settings& settings, const std::string& text) {
   check_secret_length(text);
+  if (text.front() == '/' && access(text.c_str(), F_OK) == 0) {
+    reject("that is a file's path, which anyone could guess: give it as `secret_file`");
+  }
   settings.secret = text;
 }
 
@@ -155,7 +159,9 @@ constexpr std::array kRows = {
         [](Settings& s, const std::string& text) { s.traffic_class = static_cast<uint8_t>(number(text, 0, 255)); }},
     Row{{"authentication", "secret, or none to let in whoever can reach the ports"},
         [](Settings& s, const std::string& text) {
-          s.authenticates = choice<bool>(text, {{"secret", true}, {"none", false}});
+          // Not repeated, since it may be the secret itself.
+          s.authenticates = absl::AsciiStrToLower(text) != "none";
+          if (s.authenticates && absl::AsciiStrToLower(text) != "secret") reject("write the word secret, or none");
         }},
     Row{{"secret", "the cluster's shared key, in place of ~/.zcube_secret; prefer secret_file"}, set_secret},
     Row{{"secret_file", "a file that holds the secret"}, [](Settings& s, const std::string& text) { s.secret_path = text; }},
@@ -237,9 +243,9 @@ std::map<std::string, std::string> checked_file(const std::string& path) {
     values[entry.key] = entry.value;
   }
   struct stat status {};
-  if (values.contains("secret") && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-      (status.st_mode & S_IWOTH) != 0) {
-    reject(quote(path) + " holds a secret, and any user can write to it: run `chmod o-w` on it");
+  if ((values.contains("secret") || values.contains("authentication")) && stat(path.c_str(), &status) == 0 &&
+      S_ISREG(status.st_mode) && (status.st_mode & S_IWOTH) != 0) {
+    reject(quote(path) + " says who gets in, and any user can write to it: run `chmod o-w` on it");
   }
   return values;
 }
@@ -276,14 +282,22 @@ void load_fabric(Settings& settings, const std::map<std::string, std::string>& o
   adopt("nics_per_switch", settings.shape.nics_per_switch, settings.fabric->shape.nics_per_switch);
 }
 
+constexpr std::array kSecretVariables = {"ZCUBE_SECRET", "ZCUBE_SECRET_FILE"};
+
+// Those that are set, if only to nothing, and those whose names are close.
+std::vector<std::string> secret_variables() {
+  std::vector<std::string> names;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    std::string name(*entry, std::strcspn(*entry, "="));
+    if (absl::AsciiStrToUpper(name).starts_with("ZCUBE_SECR")) names.push_back(std::move(name));
+  }
+  return names;
+}
+
 // A variable that was meant to hold the secret, and does not, must not pass for no secret at all.
 void check_secret_variables(Settings& settings) {
-  for (const char* name : {"ZCUBE_SECRET", "ZCUBE_SECRET_FILE"}) {
-    if (std::getenv(name) != nullptr) reject(absl::StrCat(name, " is empty: give it a value, or unset it"));
-  }
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
-    if (!absl::AsciiStrToUpper(std::string(name)).starts_with("ZCUBE_SECR")) continue;
+  for (const std::string& name : secret_variables()) {
+    if (std::ranges::count(kSecretVariables, name) != 0) reject(name + " is empty: give it a value, or unset it");
     settings.warnings.push_back("the variable " + printable(name) +
                                 " is ignored: the secret's are ZCUBE_SECRET and ZCUBE_SECRET_FILE");
   }
@@ -363,8 +377,8 @@ Config::Sources Config::sources() const {
       found.warnings.push_back(absl::StrCat("no secret is taken from ", error.what()));
     }
   }
-  found.says_who_gets_in = std::ranges::any_of(kAccessKeys, given) || std::getenv("ZCUBE_SECRET") != nullptr ||
-                           std::getenv("ZCUBE_SECRET_FILE") != nullptr;
+  found.says_who_gets_in =
+      std::ranges::any_of(kAccessKeys, given) || !secret_variables().empty() || !found.warnings.empty();
   std::erase_if(found.from_files, [&](const auto& entry) { return overridden(entry.first); });
   return found;
 }

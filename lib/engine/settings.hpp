@@ -73,7 +73,7 @@ class Config {
   void load(const std::string& path);
   // Explicit values beat the environment, which beats the files.
   Settings resolve() const;
-  // What `resolve` takes from files, and whether any source sets a secret or `authentication`.
+  // What `resolve` takes from files, and whether any source sets a secret or `authentication`, or may be meant to.
   struct Sources {
     std::map<std::string, std::string> from_files;
     bool says_who_gets_in = false;

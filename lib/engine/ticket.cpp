@@ -33,7 +33,16 @@ void Ticket::cancel() {
 
 void Ticket::drop() {
   if (!one_side_gone_.exchange(true) || !is_news()) return;
-  mailbox->post({[failure = completion(), its_kind = kind](Core& core) { core.report_unseen(failure, its_kind); }});
+  if (mailbox->post(
+          {[failure = completion(), line = unseen_warning()](Core& core) { core.report_unseen(failure, line); }}))
+    return;
+  if (const std::string line = unseen_warning(); !line.empty()) mailbox->warn_after_close(line);
+}
+
+std::string Ticket::unseen_warning() const {
+  // A last message before a disconnect is common, and no data is lost with it.
+  if (kind == Kind::kMessage && outcome.status == ZCUBE_ERR_CLOSED) return {};
+  return "a transfer failed, and nobody waited for it: " + outcome.message;
 }
 
 Event Ticket::completion() const {

@@ -30,6 +30,8 @@ class Ticket : public Transfer {
   void cancel();
   void publish_end(Time now);
   Event completion() const;
+  // Empty if the event is enough.
+  std::string unseen_warning() const;
   // The caller lets its handle go, and the engine ends the ticket. Whichever comes second reports an unseen failure.
   void drop();
   bool fails_unseen() { return !outcome.ok() && one_side_gone_.exchange(true) && is_news(); }

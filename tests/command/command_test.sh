@@ -135,6 +135,15 @@ test_secret() {
   expect 0 wait "$server"
   expect 2 env ZCUBE_SECRET= "$zcube" perf --listen 127.0.0.1:0
 
+  expect 2 "$zcube" --secret "$key" perf
+  cp "$scratch/err" "$scratch/said"
+  expect 2 "$zcube" perf --secrt="$key"
+  cat "$scratch/err" >>"$scratch/said"
+  expect 1 grep -qF "$key" "$scratch/said"
+
+  ZCUBE_SECRETFILE=/nonexistent HOME=$scratch/.one start_server
+  expect 1 env HOME="$scratch/.other" "$zcube" perf "$address" --seconds 0.1
+
   start_server --secret "$key"
   expect 1 grep -qF "$key" "/proc/$server/cmdline"
   expect 1 "$zcube" perf "$address" --seconds 0.1

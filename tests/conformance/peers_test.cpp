@@ -118,6 +118,14 @@ TEST_F(Peers, TheSessionEndsWithTheLastHandle) {
   EXPECT_TRUE(can_write(a, a.connect(b.address()), b));
 }
 
+TEST_F(Peers, AnEventsHandleKeepsTheSessionToo) {
+  ASSERT_OK(a.send(to_b, "").wait());
+  const zcube_peer from_event = b.next(ZCUBE_EVENT_MESSAGE).peer, dialled = b.connect(a.address());
+  ASSERT_OK(b.send(dialled, "").wait());
+  ASSERT_OK(zcube_disconnect(b.engine(), dialled));
+  EXPECT_OK(b.send(from_event, "").wait());
+}
+
 TEST_F(Peers, DisconnectingEndsPendingTransfersAndASilentPeerDelaysNoOther) {
   const SilentListener silent;
   const zcube_peer peer = a.connect(silent.address());

@@ -116,6 +116,22 @@ TEST_F(Tags, AnAbortWithNothingPendingIsHeardAndFailsALaterLast) {
   EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_CANCELLED));
 }
 
+TEST_F(Tags, AnAbortOutlivesItsHandle) {
+  Node brief(End::kA);
+  const zcube_tag tag = b.create_tag();
+  const zcube_peer peer = brief.connect(b.address());
+  ASSERT_OK(zcube_cancel_tag(brief.engine(), peer, tag));
+  ASSERT_OK(zcube_disconnect(brief.engine(), peer));
+  EXPECT_TRUE(hears_last(b, tag, ZCUBE_ERR_CANCELLED));
+  EXPECT_TRUE(eventually([&] { return brief.stats().peers == 0; }));
+}
+
+TEST_F(Tags, APartWithBadOptionsFailsTheLast) {
+  const zcube_options unsized{.tag = b.create_tag()};
+  ASSERT_STATUS(zcube_write(a.engine(), to_b, nullptr, 0, &unsized, nullptr), ZCUBE_ERR_INVALID_ARGUMENT);
+  EXPECT_STATUS(a.write(to_b, {}, {.flags = ZCUBE_LAST, .tag = unsized.tag}).wait(), ZCUBE_ERR_INVALID_ARGUMENT);
+}
+
 TEST_F(Tags, ALastThatTimesOutIsHeard) {
   const zcube_tag tag = b.create_tag();
   const Segments segments = endless({whole(a.patterned(MiB), b.zeros(MiB))});
@@ -208,8 +224,10 @@ struct UnknownSender : testing::Test {
 TEST_F(UnknownSender, IsStoppedByAPeerFence) {
   const SilentListener silent;
   const zcube_peer to_a = b.connect(silent.address() + a.address().substr(a.address().find('/')));
+  const Transfer done = a.write(to_b, {}, {.flags = ZCUBE_NOTIFY});
   ASSERT_OK(b.fence_peer(to_a).wait());
   expect_stopped(ZCUBE_ERR_FENCED);
+  EXPECT_STATUS(done.wait(), ZCUBE_ERR_FENCED);
 }
 
 TEST_F(UnknownSender, IsStoppedByDeregistering) {

@@ -142,7 +142,7 @@ TEST_F(Recovery, OutageLongerThanTheTimeoutNeedsNoRestart) {
   const Pair pair;
   pair.link.settle(kCrossPaths);
   labctl("drop 0 m,s both");
-  EXPECT_EQ(pair.link.write(kSegmentBytes, {.timeout_ms = 1000}).wait(), ZCUBE_ERR_TIMEOUT);
+  EXPECT_EQ(pair.link.write(kSegmentBytes, {.timeout_ms = 1000}).wait(), ZCUBE_ERR_MAY_LAND);
   EXPECT_TRUE(eventually([&] { return pair.link.paths().at("MS").state == ZCUBE_PATH_DOWN; }));
 
   labctl("drop 0 m,s off");

@@ -35,7 +35,10 @@ def test_a_cancelled_task_leaves_the_memory_free(sender, silent_address):
         transfer.wait(0)
 
 
-@pytest.mark.parametrize(("status", "raised"), [(Status.CANCELLED, asyncio.CancelledError), (Status.MAY_LAND, Error)])
+@pytest.mark.parametrize(
+    ("status", "raised"),
+    [(Status.CANCELLED, asyncio.CancelledError), (Status.MAY_LAND, Error), (Status.REMOTE_ACCESS, Error)],
+)
 def test_cancelling_again_does_not_cut_the_drain_short_or_hide_late_bytes(sender, status, raised):
     drained = threading.Event()
 

@@ -60,6 +60,7 @@ def test_a_failure_that_was_raised_is_not_reported_again(sender, peer):
         lambda peer, tag: peer.read(1, 1, 1, tag=tag, timeout=-1),
         lambda peer, tag: peer.write_pages([Layer(1, 1, 1, 1, 1)], ["one"], [1], tag=tag),
         lambda peer, tag: peer.read_pages([], [], [], tag=tag, notify=5),
+        lambda peer, tag: peer.write([], [], [], tag=tag, timout=1),
     ],
 )
 def test_a_part_with_a_bad_argument_fails_its_request_at_both_ends(target, peer, mistake):
@@ -75,3 +76,12 @@ def test_deferred_writes_show_at_their_notification(sender, target, peer):
     peer.write(sender.base, target.base, sender.memory.size, defer_flush=True, notify=b"")
     assert next_event(target.engine, "notification").error is None
     assert np.array_equal(sender.memory, target.memory)
+
+
+def test_a_handle_that_outlives_its_engine_still_warns(sender, peer, capfd):
+    transfer = peer.write(sender.base, 4096, 1)
+    while not transfer.done():
+        time.sleep(0.001)
+    sender.engine.close()
+    del transfer
+    assert "nobody waited for it" in capfd.readouterr().err

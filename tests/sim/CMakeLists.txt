@@ -44,6 +44,6 @@ mutant(without_barrier session.cpp "lane.barrier = frame.position" "lane.barrier
 mutant(without_fence_between_sessions target.cpp "visitor.fenced_at})" "0})" "fence:")
 mutant(without_region_history remote_regions.cpp "may_precede(transfer, coverage.reused_at())" "false" "regions:")
 mutant(without_flush_read cutter.cpp "flushes && keys" "flushes && count > 99 && keys" "visible:")
-mutant(without_abort directory.cpp "session->tell(abort.notice());\n    touch" "touch" "once: a target never heard")
+mutant(without_abort directory.cpp "session->tell_abort(abort)" "std::ignore = abort" "once: a target never heard")
 mutant(without_duplicate_suppression control_stream.cpp "incoming_.append(fresh)"
        "incoming_.append(position < received_ ? bytes : fresh)" "once: a notice arrived twice")

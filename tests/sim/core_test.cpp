@@ -212,6 +212,32 @@ TEST(Sessions, AFenceBetweenSessionsStopsEarlierWritesAndNoLaterOnes) {
   EXPECT_TRUE(late.ended && late.outcome.ok());
 }
 
+TEST(Regions, AWriteRightAfterRegisteringAgainSucceedsOnASlowNetwork) {
+  Pair pair;
+  pair.cluster.world.latency = 4ms;
+  pair.write(1000, 1);
+  pair.run_for(20s);
+  const Job* late = nullptr;
+  pair.target().recycle_region(0, 1s, [&] { late = &pair.write(1000, 1); });
+  pair.run_for(2s);
+  EXPECT_TRUE(late->ended && late->outcome.ok());
+}
+
+TEST(Sessions, ConnectingAgainLetsTheOldSessionDrain) {
+  for (const bool pinned : {false, true}) {
+    Pair pair;
+    Job& job = pair.write(1'000'000, 200);
+    job.excuses.insert(ZCUBE_ERR_CLOSED);
+    pair.run_for(5ms);
+    pair.sender().request([peer = pair.peer](Core& core) { core.disconnect(peer); });
+    pair.peer = pair.sender().connect(pair.target(), pinned);
+    const Job& next = pair.write(1000, 1);
+    pair.run_for(1s);
+    EXPECT_EQ(job.outcome.status, ZCUBE_ERR_CLOSED);
+    EXPECT_TRUE(next.ended && next.outcome.ok());
+  }
+}
+
 TEST(Sessions, WritesToAPeerThatLeavesEndQuiet) {
   Pair pair;
   Job& job = pair.write(1'000'000, 200);

@@ -136,8 +136,8 @@ void Node::register_slot(unsigned slot) {
 
 void Node::recycle_region(unsigned slot, Duration timeout, std::function<void()> done) {
   slots_[slot].ready = false;
+  history_.record((slot + 1) * kSlotStride, kRegionBytes, world_.now());
   fence(Fence::kRegion, slots_[slot].region, timeout).on_end = [this, slot, done = std::move(done)] {
-    history_.record((slot + 1) * kSlotStride, kRegionBytes, world_.now());
     register_slot(slot);
     world_.after(cluster_.options.limits.clock_margin, [this, slot, done, region = slots_[slot].region] {
       if (slots_[slot].region == region) slots_[slot].ready = true;

@@ -99,9 +99,17 @@ TEST_F(SettingsTest, ASecretThatOthersCanWriteIsAnError) {
     chmod(path_.c_str(), mode);
     EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr((mode & 022) != 0 ? "chmod go-w" : "no error"));
   }
+  chmod(path_.c_str(), 0644);
+  if (chown(path_.c_str(), geteuid() + 1, -1) == 0) {
+    EXPECT_THAT(error_of([&] { config_.resolve(); }), HasSubstr("chmod a-w"));
+  }
   file("secret = 'sixteen  letters'");
   chmod(path_.c_str(), 0666);
   EXPECT_THAT(error_of([&] { Config().load(path_); }), HasSubstr("chmod o-w"));
+}
+
+TEST_F(SettingsTest, APathIsNoSecret) {
+  EXPECT_THAT(error_of([&] { config_.set("secret", file("sixteen  letters")); }), HasSubstr("`secret_file`"));
 }
 
 TEST_F(SettingsTest, RunningOpenExcludesASecret) {
@@ -153,9 +161,10 @@ TEST_F(SettingsTest, ThreeQuotesHideNoTable) {
 }
 
 TEST_F(SettingsTest, NoErrorRepeatsASecret) {
-  for (const std::string& line : std::vector<std::string>{
-           "secret = 777777777777777777777777", "secret = tr77777", "secret = \"77777", "secrte = '77777'",
-           "secret = ['77777']", "secret 77777", "secret = '" + std::string(5000, '7') + "'"}) {
+  for (const std::string& line :
+       std::vector<std::string>{"secret = 777777777777777777777777", "secret = tr77777", "secret = \"77777",
+                                "secrte = '77777'", "secret = ['77777']", "secret 77777", "authentication = '77777'",
+                                "secret = '" + std::string(5000, '7') + "'"}) {
     try {
       config_.load(file(line));
       ADD_FAILURE() << line;

@@ -1,6 +1,9 @@
+#include <absl/strings/str_replace.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <span>
 
 #include "doctor/command.hpp"
@@ -55,19 +58,30 @@ int fail(zcube_status status, const std::string& message, bool json) {
   return status == ZCUBE_ERR_INVALID_ARGUMENT || status == ZCUBE_ERR_CONFIG ? kExitUsage : kExitFailed;
 }
 
-// Returns the arguments, and blanks a secret where `ps` would find it.
-std::vector<std::string> take_arguments(std::span<char*> arguments) {
-  constexpr std::string_view kJoined = "--secret=";
-  std::vector<std::string> copies(arguments.begin(), arguments.end());
-  for (size_t at = 0; at < copies.size(); ++at) {
-    const size_t shown = copies[at].starts_with(kJoined) ? kJoined.size() : 0;
-    if (shown == 0 && (at == 0 || copies[at - 1] != "--secret")) continue;
-    std::fill_n(arguments[at] + shown, copies[at].size() - shown, '*');
+// The values of --secret, and of flags that look like it.
+std::vector<std::span<char>> secrets_in(std::span<char*> arguments) {
+  std::vector<std::span<char>> secrets;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const std::string_view flag = arguments[at];
+    if (!flag.starts_with("--secr") || flag.starts_with("--secret-file")) continue;
+    const size_t equals = flag.find('=');
+    char* value = equals != flag.npos         ? arguments[at] + equals + 1
+                  : at + 1 < arguments.size() ? arguments[++at]
+                                              : nullptr;
+    if (value != nullptr) secrets.emplace_back(value, std::strlen(value));
   }
-  return copies;
+  return secrets;
 }
 
-int dispatch(const std::vector<std::string>& arguments, bool json) {
+int dispatch(std::span<char*> given, bool json) {
+  std::vector<std::string> arguments(given.rbegin(), given.rend());  // as CLI11 wants them
+  std::vector<std::pair<std::string, std::string>> blanks;
+  for (const std::span<char> secret : secrets_in(given)) {
+    blanks.emplace_back(std::string(secret.begin(), secret.end()), "***");
+    // Where `ps` would find it.
+    std::ranges::fill(secret, '*');
+  }
+
   CLI::App app("Tools for libzcube, a multipath RDMA transport for KV cache", "zcube");
   app.option_defaults()->take_last();
   app.set_version_flag("--version", std::string("zcube ") + zcube_version());
@@ -84,11 +98,11 @@ int dispatch(const std::vector<std::string>& arguments, bool json) {
   add_settings(doctor.flags(), settings);
 
   try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    app.parse(std::move(arguments));
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
-    bad_usage(printable(error.what()) + " (see --help)");
+    bad_usage(printable(absl::StrReplaceAll(error.what(), blanks)) + " (see --help)");
   }
 
   if (doctor.flags().parsed()) return doctor.run(settings, json);
@@ -101,7 +115,7 @@ int run(int argc, char** argv) {
   // Known before parsing, so that a parse error is JSON too.
   const bool json = std::any_of(argv, argv + argc, [](std::string_view argument) { return argument == "--json"; });
   try {
-    const int code = dispatch(take_arguments(std::span(argv, argc).subspan(std::min(argc, 1))), json);
+    const int code = dispatch(std::span(argv, argc).subspan(std::min(argc, 1)), json);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
     return fail(ZCUBE_ERR_SYSTEM, "cannot write to standard output", false);
   } catch (const Error& error) {

@@ -55,4 +55,6 @@ def options(
 
 
 def setting_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode()
     return ",".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)

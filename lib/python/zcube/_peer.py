@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from . import _native
 from ._arguments import Column, Data, Integers, as_bytes, milliseconds, options
@@ -15,6 +16,27 @@ if TYPE_CHECKING:
     from ._engine import Engine
 
 _LAST_ADDRESS = 2**64 - 1
+_Arguments = ParamSpec("_Arguments")
+
+
+def _part_of_request(
+    start: Callable[Concatenate[Peer, _Arguments], Transfer],
+) -> Callable[Concatenate[Peer, _Arguments], Transfer]:
+    """A part that never reached the library must fail its request too, so the library gets one to refuse."""
+
+    @functools.wraps(start)
+    def guarded(peer: Peer, /, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> Transfer:
+        try:
+            return start(peer, *arguments, **keywords)
+        except BaseException as error:
+            tag: Any = keywords.get("tag")
+            if tag is not None and not isinstance(error, Error):
+                with contextlib.suppress(Error, TypeError, ValueError):
+                    how = options(tag, None, bool(keywords.get("last")), False, None)
+                    peer._native.move_segments(True, peer._handle, _LAST_ADDRESS, _LAST_ADDRESS, 2, how)
+            raise
+
+    return guarded
 
 
 class Peer:
@@ -25,6 +47,7 @@ class Peer:
         self._native = engine._native
         self._handle = handle
 
+    @_part_of_request
     def write(
         self,
         local: Column,
@@ -39,13 +62,10 @@ class Peer:
         defer_flush: bool = False,
     ) -> Transfer:
         """Writes segments, given as columns of addresses and lengths. One integer stands for a whole column."""
-        try:
-            how = options(tag, notify, last, low_latency, timeout, defer_flush)
-            return Transfer(self._engine, self._native.move_segments(True, self._handle, local, remote, lengths, how))
-        except BaseException as error:
-            self._refuse(error, tag, last)
-            raise
+        how = options(tag, notify, last, low_latency, timeout, defer_flush)
+        return Transfer(self._engine, self._native.move_segments(True, self._handle, local, remote, lengths, how))
 
+    @_part_of_request
     def read(
         self,
         local: Column,
@@ -59,13 +79,10 @@ class Peer:
         timeout: float | None = None,
     ) -> Transfer:
         """As `write`, from the remote addresses to the local ones."""
-        try:
-            how = options(tag, notify, last, low_latency, timeout)
-            return Transfer(self._engine, self._native.move_segments(False, self._handle, local, remote, lengths, how))
-        except BaseException as error:
-            self._refuse(error, tag, last)
-            raise
+        how = options(tag, notify, last, low_latency, timeout)
+        return Transfer(self._engine, self._native.move_segments(False, self._handle, local, remote, lengths, how))
 
+    @_part_of_request
     def write_pages(
         self,
         layers: Iterable[Layer],
@@ -80,14 +97,11 @@ class Peer:
         defer_flush: bool = False,
     ) -> Transfer:
         """In every layer, writes block `local_blocks[i]` to block `remote_blocks[i]`."""
-        try:
-            how = options(tag, notify, last, low_latency, timeout, defer_flush)
-            started = self._native.move_pages(True, self._handle, layers, local_blocks, remote_blocks, how)
-            return Transfer(self._engine, started)
-        except BaseException as error:
-            self._refuse(error, tag, last)
-            raise
+        how = options(tag, notify, last, low_latency, timeout, defer_flush)
+        started = self._native.move_pages(True, self._handle, layers, local_blocks, remote_blocks, how)
+        return Transfer(self._engine, started)
 
+    @_part_of_request
     def read_pages(
         self,
         layers: Iterable[Layer],
@@ -101,21 +115,9 @@ class Peer:
         timeout: float | None = None,
     ) -> Transfer:
         """As `write_pages`, from the remote blocks to the local ones."""
-        try:
-            how = options(tag, notify, last, low_latency, timeout)
-            started = self._native.move_pages(False, self._handle, layers, local_blocks, remote_blocks, how)
-            return Transfer(self._engine, started)
-        except BaseException as error:
-            self._refuse(error, tag, last)
-            raise
-
-    def _refuse(self, error: BaseException, tag: int | None, last: bool) -> None:
-        """A part that never reached the library must fail its request too, as one that the library refuses does."""
-        if tag is None or isinstance(error, Error):
-            return
-        with contextlib.suppress(Error, TypeError, ValueError):
-            how = options(tag, None, last, False, None)
-            self._native.move_segments(True, self._handle, _LAST_ADDRESS, _LAST_ADDRESS, 2, how)
+        how = options(tag, notify, last, low_latency, timeout)
+        started = self._native.move_pages(False, self._handle, layers, local_blocks, remote_blocks, how)
+        return Transfer(self._engine, started)
 
     def send(self, data: Data) -> Transfer:
         """Sends a message of up to 64 KiB. Messages arrive once and in order."""

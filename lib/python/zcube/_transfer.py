@@ -44,7 +44,7 @@ class Transfer:
     def __await__(self) -> Generator[Any, None, Result]:
         """As `wait`. A cancelled task cancels the transfer and waits for its end, so the memory is free to reuse.
 
-        If its bytes may still land at the peer, the task raises that `Error` instead of being cancelled.
+        If it fails otherwise, or its bytes may still land, the task raises that `Error` instead of being cancelled.
         """
         return self._wait_in_loop().__await__()
 
@@ -59,7 +59,7 @@ class Transfer:
                 while not ended.is_set():
                     with contextlib.suppress(asyncio.CancelledError):  # Nested timeouts cancel more than once.
                         await ended.wait()
-                if self._native.wait(0)[0] != Status.MAY_LAND:
+                if self._native.wait(0)[0] in (Status.OK, Status.CANCELLED, Status.CLOSED):
                     raise
         return self.wait()
 

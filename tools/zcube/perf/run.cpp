@@ -34,6 +34,7 @@ SettingFlags open_by_default(const SettingFlags& flags) {
   if (flags.config) config.load(*flags.config);
   for (const auto& [key, value] : flags.values) config.set(key, value);
   detail::Config::Sources sources = config.sources();
+  for (const std::string& warning : sources.warnings) std::fprintf(stderr, "zcube warning: %s\n", warning.c_str());
   unsetenv("ZCUBE_CONFIG");
   SettingFlags settled{.values = flags.values};
   settled.values.merge(sources.from_files);
