@@ -80,6 +80,13 @@ def test_objects_that_hide_their_owner_are_refused(sender):
             sender.engine.register(hidden)
 
 
+@pytest.mark.parametrize("view", [lambda array: array, lambda array: array[8:], memoryview])
+def test_an_array_from_dlpack_is_refused(sender, view):
+    with pytest.raises(TypeError, match="register the owner"):
+        sender.engine.register(view(np.from_dlpack(np.zeros(64))))
+    assert sender.engine.stats()["regions"] == 1
+
+
 class Named(ctypes.Structure):
     _pack_ = 1
     _fields_ = (("name", ctypes.c_char_p), ("data", Bytes))
@@ -168,6 +175,13 @@ def test_a_constant_is_a_source_and_never_a_destination(sender, target, peer, ma
     assert bytes(memory) == bytes(64)
     peer.write(address, target.base, 64).wait()
     assert not target.memory[:64].any()
+
+
+def test_a_writable_region_lets_a_read_into_a_constant_view(sender, target, peer):
+    memory = bytearray(b"x" * 64)
+    with sender.engine.register(memory), sender.engine.register(memoryview(memory).toreadonly()) as constant:
+        peer.read(constant.address, target.base, 64).wait()
+    assert memory == target.memory[:64].tobytes()
 
 
 def test_an_address_can_be_read_only(sender, target, peer):

@@ -1,8 +1,10 @@
 import copy
+import io
 import pickle
 import weakref
 from multiprocessing.reduction import ForkingPickler
 
+import numpy as np
 import pytest
 import torch
 from support import LOOPBACK
@@ -88,7 +90,6 @@ def test_a_storage_moves_only_after_its_last_region_closes(engines, move, part):
         torch.Tensor.set_,
         lambda tensor: tensor.set_(torch.ones(8)),
         lambda tensor: setattr(tensor, "data", torch.ones(8)),
-        lambda tensor: torch.utils.swap_tensors(tensor, torch.ones(8)),
     ],
 )
 def test_a_region_keeps_the_storage_that_its_tensor_left(engines, repoint):
@@ -120,11 +121,74 @@ def test_a_shared_tensor_can_be_shared_again_in_the_same_way(engines, monkeypatc
         assert tensor.data_ptr() == region.address
 
 
+@pytest.mark.parametrize("name", ["resize_", "resize_as_"])
+def test_a_refused_resize_keeps_the_shape(engines, name):
+    tensor = torch.zeros(16)
+    argument = 1 << 20 if name == "resize_" else torch.empty(1 << 20)
+    first = engines[0].register(tensor)
+    with engines[1].register(tensor):
+        first.close()
+        with pytest.raises(RuntimeError, match="registered with zcube"):
+            getattr(tensor, name)(argument)
+        assert tensor.shape == (16,)
+    assert getattr(tensor, name)(argument).shape == (1 << 20,)
+
+
+def test_a_registered_tensor_cannot_be_swapped(engines):
+    tensor, other = torch.zeros(8), torch.ones(8)
+    with engines[0].register(tensor), pytest.raises(RuntimeError, match="weakref"):
+        torch.utils.swap_tensors(tensor, other)
+    torch.utils.swap_tensors(tensor, other)
+    assert tensor.all()
+
+
+@pytest.mark.parametrize("older_views", [0, 1])
+def test_an_array_made_while_registered_keeps_the_storage_in_place(engines, older_views):
+    tensor = torch.zeros(64)
+    views = [tensor[8:] for _ in range(older_views)]
+    with engines[0].register(tensor):
+        views.clear()
+        array = tensor.numpy()
+    with pytest.raises(RuntimeError, match="not resizable"):
+        tensor.untyped_storage().resize_(1 << 20)
+    assert array.ctypes.data == tensor.data_ptr()
+
+
+def test_an_array_whose_region_closes_last_keeps_the_storage_in_place(engines):
+    tensor = torch.zeros(64)
+    first = engines[0].register(tensor)
+    array = tensor.numpy()
+    with engines[1].register(array):
+        first.close()
+    assert not tensor.untyped_storage().resizable()
+
+
+def test_an_array_that_is_gone_keeps_nothing_in_place(engines):
+    tensor = torch.zeros(64)
+    with engines[0].register(tensor):
+        tensor.numpy()
+    assert tensor.untyped_storage().resizable()
+
+
+def test_a_tensor_behind_dlpack_is_refused(engines):
+    with pytest.raises(TypeError, match="register the owner"):
+        engines[0].register(np.from_dlpack(torch.zeros(64)))
+
+
 def test_a_registered_tensor_can_be_copied_and_saved(engines):
     tensor = torch.arange(64)
+    tensor.label = "cache"
     with engines[0].register(tensor):
+        file = io.BytesIO()
+        torch.save(tensor, file)
+        file.seek(0)
+        saved = torch.load(file, weights_only=True)
+        for other in (copy.deepcopy(tensor), pickle.loads(pickle.dumps(tensor)), saved, copy.copy(tensor)):
+            assert vars(other) == {"label": "cache"}
+            assert torch.equal(other, tensor)
         for other in (copy.deepcopy(tensor), pickle.loads(pickle.dumps(tensor)), tensor.clone()):
-            assert torch.equal(other.share_memory_(), tensor)
+            assert torch.equal(other.resize_(128).share_memory_()[:64], tensor)
+    assert vars(tensor) == {"label": "cache"}
 
 
 def test_a_view_of_a_shrunken_storage_is_refused(engines):

@@ -35,7 +35,7 @@ NB_MODULE(_native, module) {
       .def_prop_ro("contiguous", &Buffer::contiguous)
       .def_prop_ro("exporter", &Buffer::exporter);
 
-  nb::class_<Freeze>(module, "Freeze").def(nb::init<nb::object, uint64_t, nb::dict>());
+  nb::class_<Freeze>(module, "Freeze").def(nb::init<nb::object, uint64_t, nb::dict, nb::callable>());
 
   nb::class_<Options>(module, "Options")
       .def(nb::init<uint32_t, uint32_t, zcube_tag, std::optional<nb::bytes>>(), nb::arg(), nb::arg(), nb::arg(), any);

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, overload
 
 from typing_extensions import Self
@@ -27,7 +27,9 @@ class Buffer:
     def exporter(self) -> object: ...
 
 class Freeze:
-    def __init__(self, owner: object, flag: int, methods: Mapping[str, object], /) -> None: ...
+    def __init__(
+        self, owner: object, flag: int, methods: Mapping[str, object], may_thaw: Callable[[], bool], /
+    ) -> None: ...
 
 class Options:
     def __init__(self, flags: int, timeout_ms: int, tag: int, notification: bytes | None, /) -> None: ...

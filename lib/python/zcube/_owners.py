@@ -10,7 +10,7 @@ from typing import Any
 
 from . import _native
 from ._pointers import CData, holds_pointers
-from ._tensors import freeze, is_tensor
+from ._tensors import freeze, is_tensor, refuse_resizing
 
 # A ctypes object starts with a pointer to its bytes, and then the flag `_b_needsfree_`.
 _CTYPES_OWNS_OFFSET = object.__basicsize__ + ctypes.sizeof(ctypes.c_void_p)
@@ -27,9 +27,12 @@ def _holds(memory: Any, place: range, all_in_reach: bool) -> Iterator[object]:  
     if is_tensor(memory):
         if place.start and place:
             storage = memory.untyped_storage()
-            yield freeze(storage)
+            yield freeze(memory, storage)
+            yield refuse_resizing(memory)
             _require_inside(place, storage.data_ptr(), storage.nbytes())
         return
+    if type(memory).__name__ == "PyCapsule" and "dltensor" in repr(memory):
+        raise TypeError("an array from DLPack hides its owner, which could free the memory: register the owner itself")
 
     try:
         buffer = _native.Buffer(memory)
@@ -63,7 +66,7 @@ def _holds(memory: Any, place: range, all_in_reach: bool) -> Iterator[object]:  
 def _ctypes_holds(memory: Any, place: range, all_in_reach: bool) -> Iterator[object]:  # noqa: ANN401
     if memory._b_base_ is None:
         # `ctypes.resize` ignores exports too, but refuses an object that does not own its bytes.
-        yield _native.Freeze(memory, id(memory) + _CTYPES_OWNS_OFFSET, {})
+        yield _native.Freeze(memory, id(memory) + _CTYPES_OWNS_OFFSET, {}, lambda: True)
         # `from_buffer` keeps its source as the object at index -1, or as the only one.
         kept = memory._objects
         source = kept.get("ffffffff") if isinstance(kept, dict) else kept

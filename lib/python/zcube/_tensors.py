@@ -2,12 +2,15 @@
 
 import ctypes
 import functools
+import sys
+import weakref
 from typing import Any, NoReturn
 
 from . import _native
 
 # torch's StorageImpl is longer than this, and has its flags within it.
 _STORAGE_HEAD_BYTES = 80
+_SHADOWED = ("resize_", "resize_as_", "__deepcopy__", "__getstate__")
 
 
 def is_tensor(memory: object) -> bool:
@@ -24,10 +27,52 @@ def bytes_of(tensor: Any) -> range:  # noqa: ANN401
     return range(address, address + count * tensor.element_size())
 
 
-def freeze(storage: Any) -> _native.Freeze:  # noqa: ANN401
+def freeze(tensor: Any, storage: Any) -> _native.Freeze:  # noqa: ANN401
     """Makes torch refuse to move the storage, on any device and through any view, until the result is dropped."""
     refusals = dict.fromkeys(_methods_that_move(storage), _refuse_sharing)
-    return _native.Freeze(storage, storage._cdata + _resizable_offset(storage.__class__), refusals)
+    flag = storage._cdata + _resizable_offset(storage.__class__)
+    return _native.Freeze(storage, flag, refusals, lambda: not _may_have_array(tensor, storage))
+
+
+def _may_have_array(tensor: Any, storage: Any) -> bool:  # noqa: ANN401
+    """`numpy()` clears `resizable` for good, which leaves no trace while it is clear. Its array holds a view, though.
+
+    Comparing with an earlier count would miss an array that took the place of another view.
+    """
+    if storage.device.type != "cpu":
+        return False
+    known = sum(view is not None and view.untyped_storage()._cdata == storage._cdata for view in (tensor, tensor._base))
+    # `storage` is a user too.
+    return bool(sys.modules["torch"]._C._storage_Use_Count(storage._cdata) != known + 1)
+
+
+def refuse_resizing(tensor: Any) -> _native.Freeze:  # noqa: ANN401
+    """torch sets the new shape before it finds that the storage cannot grow, and the next use overruns the storage."""
+    # Being weak, this also stops `swap_tensors`, which would hand these methods to another tensor.
+    registered = weakref.ref(tensor)
+
+    # Copies and pickles take a tensor's attributes, and must leave these behind.
+    def deepcopy(memo: dict[int, object]) -> object:
+        original: Any = registered()
+        copy = type(original).__deepcopy__(original, memo)
+        copy.__dict__ = _without_shadows(copy.__dict__)
+        return copy
+
+    def getstate() -> object:
+        original: Any = registered()
+        state = getattr(type(original), "__getstate__", vars)(original)
+        return tuple(map(_without_shadows, state)) if isinstance(state, tuple) else _without_shadows(state)
+
+    shadows = dict(zip(_SHADOWED, (_refuse_resizing, _refuse_resizing, deepcopy, getstate), strict=True))
+    return _native.Freeze(tensor, 0, shadows, lambda: True)
+
+
+def _without_shadows(state: object) -> object:
+    return {name: value for name, value in state.items() if name not in _SHADOWED} if isinstance(state, dict) else state
+
+
+def _refuse_resizing(*arguments: object, **keywords: object) -> NoReturn:
+    raise RuntimeError("a tensor that is registered with zcube cannot be resized: close its region first")
 
 
 def _methods_that_move(storage: Any) -> list[str]:  # noqa: ANN401
@@ -62,7 +107,7 @@ def _resizable_offset(storage_type: Any) -> int:  # noqa: ANN401
     )
     for offset in range(_STORAGE_HEAD_BYTES):
         if (scratch_head[offset], fixed_head[offset]) == (1, 0):
-            trial = _native.Freeze(scratch, scratch._cdata + offset, {})
+            trial = _native.Freeze(scratch, scratch._cdata + offset, {}, lambda: True)
             found = not scratch.resizable()
             del trial
             if found:
