@@ -117,10 +117,15 @@ std::string read_secret_file(const std::string& path) {
   return text;
 }
 
+std::string default_secret_path() {
+  const std::string home = home_directory();
+  return home.empty() ? "" : home + (home.ends_with('/') ? "" : "/") + ".zcube_secret";
+}
+
 FoundSecret default_secret() {
   const std::string home = home_directory();
   if (home.empty()) return process_secret("this user has no home directory for .zcube_secret");
-  const std::string path = home + (home.ends_with('/') ? "" : "/") + ".zcube_secret";
+  const std::string path = default_secret_path();
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0) {
     const std::string problem = make_secret_file(home, path);

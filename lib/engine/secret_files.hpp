@@ -14,6 +14,8 @@ struct FoundSecret {
 void check_secret_length(const std::string& text);
 // The `secret_file` setting. Others may read it, since Kubernetes mounts secrets so.
 std::string read_secret_file(const std::string& path);
+// Empty if the user has no home directory. The file need not exist.
+std::string default_secret_path();
 // For an engine that was given none: the user's ~/.zcube_secret, which this makes if it has to.
 FoundSecret default_secret();
 

@@ -1,3 +1,4 @@
+#include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
 
 #include <functional>
@@ -31,7 +32,7 @@ std::string as_utf16(std::string_view text, bool big_endian) {
   return bytes;
 }
 
-FlowList flows_in(const std::string& text) { return parse_flows(text, "f.csv", 2048, 77); }
+FlowList flows_in(const std::string& text) { return parse_flows(text, "f.csv", 2048, {77, true}); }
 
 TEST(FlowList, ReadsAsSavedLikeClean) {
   const std::string clean = "from,to,bytes\n0,1029,1572864\n7,3,\n";
@@ -93,7 +94,10 @@ TEST(FlowList, TakesTheUnitFromWhereverItIsWritten) {
            "from,to,size (GB)\n0,9,549 MBytes\n",
            "from,to,bytes\n0,9,549Mi\n",
            "from,to,batch size,size (MB)\n0,9,7,549\n",
-           "from,to,size (MB),job\n0,9,549,500\n",
+           "from,to,size (MB),job\n0,9,549,5000\n",
+           "Sizes in MB\nfrom,to,size (MiB)\n# in MB\n0,9,549\n",
+           "from,to,size\n# in MB\n0,9,549M\n",
+           "Thousands of flows\nfrom,to,size\n0,9,575668224 # 549 MB\n",
            "from,to,size (MB),note\n0,9,549,first,\n",
            "from to size (MiB)\n0 9 549\n",
            "# to from size (MiB)\n9 0 549\n",
@@ -129,6 +133,8 @@ TEST(FlowList, NeverGuessesASize) {
            "from,to,bytes,note\n0,9,1,024,\n",
            "from,to,bytes,note\n0,9,1,024\n",
            "from,to,bytes,note\n0,9,1,500,\n",
+           "from,to,bytes,note\n0,9,1,500\n",
+           "from,to,size (MB),job\n0,9,549,500\n",
            "from,to,bytes,note,owner\n0,9,1,500\n",
            "from,to,bytes,a,b\n0,9,1,572,864,,\n",
            "from,to,size (MB),note\n0,9,1,5,\n",
@@ -140,6 +146,32 @@ TEST(FlowList, NeverGuessesASize) {
        }) {
     expect_refusals(flows_in, {{text, "f.csv:2: "}, {text, "may be part of the size"}});
   }
+}
+
+TEST(FlowList, RefusesAUnitThatOnlyANoteNames) {
+  expect_refusals(
+      flows_in,
+      {{"from,to,size\n# in MB\n0,9,5\n", "f.csv:3: the size \"5\" may be in bytes, or in MB"},
+       {"from,to,size\n0,9,5\n# sizes in MB\n", "f.csv:3: the size \"5\" may be in bytes, or in MB"},
+       {"from,to,size\n# in MB\nfrom,to,size\n0,9,5\n", "f.csv:4: the size"},
+       {"0 9 5 # MB\n", "f.csv:1: the size"},
+       {"from,to,bytes\n# in MB\n0,9,5\n", "f.csv:3: the size"},
+       {"Sizes in thousands\nfrom,to,size\n0,9,5\n", "f.csv:3: the size \"5\" may be in bytes, or in thousands"},
+       {"In thousands\nfrom,to,size (MB)\n0,9,5\n", "may be in MB, or in thousands"}});
+}
+
+TEST(FlowList, TakesTheDefaultSizeOnlyWhereNoneIsMeant) {
+  const auto without_flag = [](const std::string& text) { return parse_flows(text, "f.csv", 32, {77, false}); };
+  for (const std::string heading : {"len", "sz", "octets"}) {
+    const std::string text = "from,to," + heading + "\n0,9,4096\n1,9,\n";
+    expect_refusals(without_flag, {{text, "f.csv:1: the numbers under \"" + heading + "\" may be sizes"}});
+    EXPECT_EQ(flows_in(text).flows.at(0).bytes, 77U);
+  }
+  for (const char* text : {"from,to,job\n0,9,7\n1,9,b\n", "#,from,to\n1,0,9\n", "from,to,bytes,len\n0,9,77,5\n"}) {
+    EXPECT_EQ(without_flag(text).flows.at(0).bytes, 77U) << text;
+  }
+  EXPECT_EQ(flows_in("from,to,size\n0,9,\n0,8,5\n0,7\n").unsized_lines, (std::vector<size_t>{2, 4}));
+  EXPECT_TRUE(flows_in("0,9\n0,8\n").unsized_lines.empty());
 }
 
 TEST(FlowList, LosesNoRow) {
@@ -224,6 +256,32 @@ TEST(Inventory, ReadsListsAsToolsPrintThem) {
             (std::vector<std::string>{"h.csv:2: a row that is commented out", "h.csv:4: a total"}));
 }
 
+TEST(Inventory, TakesOddNamesThatCanOnlyBeHosts) {
+  const std::vector<std::pair<std::string, std::string>> lists = {
+      {"NAME STATUS AGE\nmaster Ready 5d\ngpu-1 Ready 5d\n", "master gpu-1 "},
+      {"NAME STATUS AGE\ngpu-1 Ready 5d\ngpu-2 Ready 5d\nmaster Ready 5d\n", "gpu-1 gpu-2 master "},
+      {"NODELIST NODES PARTITION STATE\ngpu-1 1 gpu* idle\ngpu-1 1 debug idle\ngpu-2 1 gpu* idle\n", "gpu-1 gpu-2 "},
+      {"node\nhead\ngpu-1\ngpu-2\nTotal\n", "head gpu-1 gpu-2 "},
+      {"gpu-a\ngpu-b\ngpu-1\n", "gpu-a gpu-b gpu-1 "},
+      {"dgx-1\ndgx-2\ngpu-1\ngpu-2\n", "dgx-1 dgx-2 gpu-1 gpu-2 "}};
+  for (const auto& [text, expected] : lists) {
+    std::string nodes;
+    for (const detail::FabricNic& nic : parse_inventory(text, "h.csv", {4, 2}, "1a:00.0").nics) nodes += nic.node + ' ';
+    EXPECT_EQ(nodes, expected);
+  }
+}
+
+TEST(Inventory, RefusesAnEndThatIsAloneInItsSeries) {
+  const auto parse = [](const std::string& text) { inventory_in(text, "1a:00.0"); };
+  for (const std::string odd : {"h100", "dc1", "us-east-1", "column1", "Column1", "V1"}) {
+    for (const std::string hosts : {"gpu-001\ngpu-002\n", "GPU-001\nGPU-002\n"}) {
+      expect_refusals(parse, {{absl::StrCat(odd, "\n", hosts), "h.csv:1: \"" + odd + "\" is unlike"},
+                              {hosts + odd, "h.csv:3: \"" + odd + "\" is unlike"}});
+    }
+  }
+  expect_refusals(parse, {{"dc1\ngpu-1\ngpu-2\ntotal-2\n", "h.csv:1: \"dc1\" is unlike"}});
+}
+
 TEST(Inventory, TakesNoHeadingForAHost) {
   expect_refusals(
       [](const std::string& text) { inventory_in(text, "1a:00.0"); },
@@ -231,6 +289,11 @@ TEST(Inventory, TakesNoHeadingForAHost) {
        {"Rechner\nada\nbob\n", "h.csv:1: \"Rechner\" is unlike"},
        {"rechner\nada.lab\nbob.lab\n", "h.csv:1: \"rechner\" is unlike"},
        {"rechner\ngpu-1\nende\n", "h.csv:1: \"rechner\" is unlike"},
+       {"gpu\ngpu-1\ngpu-2\n", "h.csv:1: \"gpu\" is unlike"},
+       {"team-a\ngpu-1\nteam-b\ngpu-2\n", "h.csv:1: \"team-a\" is unlike"},
+       {"node\nrack1\ngpu-1\ngpu-2\n", "h.csv:2: \"rack1\" is unlike"},
+       {"NAME STATUS\ngpu-1 Ready\ngpu-2 Ready\nCount 2\n", "h.csv:4: \"Count\" is unlike"},
+       {"node\ngpu-1\ngpu-1\n", "h.csv:3: 0000:1a:00.0 of gpu-1 is already used"},
        {"all.txt\ngpu-1\n", "h.csv:1: \"all.txt\" is unlike"},
        {"h100-nodes\ngpu-1\n", "h.csv:1: \"h100-nodes\" is unlike"},
        {"H100\ngpu-1\ngpu-2\n", "h.csv:1: \"H100\" is unlike"},

@@ -99,6 +99,10 @@ test_load() {
   lacks links.csv nic1M
   topo 2 load "${small[@]}" --flows flows.csv --rates-csv flows.csv
   topo 0 load "${small[@]}" --flows - <flows.csv
+  topo 2 load "${small[@]}" --flows - <<<$'from,to,len\n0,9,4096'
+  topo 0 load "${small[@]}" --flows - --size 1M <<<$'from,to,len\n0,9,4096'
+  topo 0 load "${small[@]}" --flows - <<<$'from,to,size\n0,9,\n0,8,5'
+  has err '-:2: the size is empty'
   has out 'A model, not a measurement'
   topo 0 load "${small[@]}" --fail-switch 1,2,3,4,5,6,7,8 --plot none.svg --json
   holds '.routings[0].even == {share: 0, gbit_per_s: 0, p50_ms: null, p99_ms: null, max_ms: null}'
@@ -201,6 +205,13 @@ test_outputs() {
   has err 'would be overwritten'
   topo 2 draw "${small[@]}" --secret-file secret --output secret
   has err 'would be overwritten'
+  mkdir home
+  HOME=$PWD/home topo 2 "${write[@]}" --output home/.zcube_secret
+  [[ ! $(ls -A home) ]] || fail "the default secret was made"
+  cp -p secret home/.zcube_secret
+  HOME=$PWD/home topo 2 "${write[@]}" --output home/.zcube_secret
+  has err 'would be overwritten'
+  cmp secret home/.zcube_secret
   for line in dangling folder/new "$PWD/kept/new"; do topo 2 "${load[@]}" --plot kept/new --links-csv "$line"; done
   topo 2 "${load[@]}" --plot - --links-csv /dev/stdout
   topo 2 "${load[@]}" --plot /dev/stdout --json

@@ -1,6 +1,7 @@
 // `zcube topo load`.
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 
 #include <algorithm>
 #include <numeric>
@@ -48,8 +49,12 @@ Traffic make_traffic(const Flags& flags, Shape shape, uint64_t seed) {
   if (shape.nics < 2) bad_usage("traffic needs at least two NICs");
   const uint64_t bytes = flags.size ? parse_bytes("--size", *flags.size, kLargestTransfer) : kMlaBytes;
   if (flags.flows) {
-    FlowList list = parse_flows(read_input(*flags.flows), *flags.flows, shape.nics, bytes);
+    FlowList list = parse_flows(read_input(*flags.flows), *flags.flows, shape.nics, {bytes, flags.size.has_value()});
     warn_of_unread(*flags.flows, list);
+    for (const size_t line : list.unsized_lines) {
+      absl::FPrintF(stderr, "zcube: %s:%d: the size is empty, so the flow has %d bytes\n", visible(*flags.flows), line,
+                    bytes);
+    }
     traffic.flows = std::move(list.flows);
     traffic.ignored_columns = std::move(list.ignored_columns);
   } else if (traffic.pattern == "random") {

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <list>
 
+#include "engine/secret_files.hpp"
 #include "topo/files.hpp"
 #include "topo/replacement.hpp"
 #include "topo/text/escape.hpp"
@@ -84,7 +85,8 @@ void check_outputs(const Flags& flags, const detail::Settings& settings) {
   const char* config = std::getenv("ZCUBE_CONFIG");
   const std::vector<std::string> inputs = {
       flags.flows.value_or(""),        flags.inventory.value_or(""), flags.settings.config.value_or(""),
-      config == nullptr ? "" : config, settings.fabric_path,         settings.secret_path};
+      config == nullptr ? "" : config, settings.fabric_path,         settings.secret_path,
+      detail::default_secret_path()};
   std::vector<std::string> earlier;
   for (const Flag& output : {flags.output, flags.plot, flags.links_csv, flags.rates_csv}) {
     if (!output) continue;

@@ -42,25 +42,38 @@ bool looks_like_flow(const TableRow& row) {
 
 }  // namespace
 
-FlowList parse_flows(std::string_view bytes, const std::string& file, uint32_t nics, uint64_t default_bytes) {
+FlowList parse_flows(std::string_view bytes, const std::string& file, uint32_t nics, DefaultSize default_size) {
+  FlowSizes sizes;
   const TableFormat format{.columns = kFlowColumns,
                            .meaning = flow_column,
                            .enough = {{kFrom, kTo}},
                            .unnamed_columns = 3,
                            .looks_like_data = looks_like_flow,
-                           .advice = "name the columns from, to and, if you like, bytes"};
+                           .advice = "name the columns from, to and, if you like, bytes",
+                           .comment = [&](std::string_view text) { sizes.note(text); }};
   std::vector<Flow> flows;
-  std::optional<FlowSizes> sizes;
+  std::vector<size_t> unsized_lines;
   const auto take = [&](const TableRow& row) {
     if (flows.size() == kMostFlows) bad_usage(absl::StrCat("the limit is ", kMostFlows, " flows"));
     const Flow flow{nic_cell("from", row.cells[kFrom], nics), nic_cell("to", row.cells[kTo], nics),
-                    sizes->of(row).value_or(default_bytes)};
+                    sizes.of(row).value_or(default_size.bytes)};
+    if (row.cells[kBytes].empty()) unsized_lines.push_back(row.line);
     if (flow.from == flow.to) bad_usage(absl::StrCat("NIC ", flow.from, " sends to itself: remove the row"));
     flows.push_back(flow);
   };
-  Unread unread = read_table(
-      bytes, file, format, [&](const TableHeader& header) { sizes.emplace(header); }, take);
-  return {std::move(unread), std::move(flows)};
+  size_t header_line = 0;
+  const auto start = [&](const TableHeader& header) {
+    if (header_line == 0) header_line = header.line;
+    sizes.start(header);
+  };
+  Unread unread = read_table(bytes, file, format, start, take);
+  if (const std::string* heading = sizes.unread_numbers(); heading != nullptr && !default_size.chosen) {
+    reject_line(
+        file, header_line,
+        "the numbers under " + cited(*heading) + " may be sizes: name the column bytes, or give --size to ignore it");
+  }
+  if (unsized_lines.size() == flows.size()) unsized_lines.clear();
+  return {std::move(unread), std::move(flows), std::move(unsized_lines)};
 }
 
 }  // namespace zcube::command::topo

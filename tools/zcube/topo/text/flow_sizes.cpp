@@ -55,13 +55,19 @@ std::string unit_in(const std::string& heading) {
   return absl::StrJoin(words, "");
 }
 
-// A unit that no number comes before, as in "Sizes in MB".
-std::string unit_of_title(std::string_view text) {
+// As in "Sizes in MB" or "in thousands". Where the header has no unit, any will do that no number comes before.
+std::string other_unit_in(std::string_view text, const std::string& header_unit) {
   constexpr size_t kLongest = 8 << 10;
-  bool after_number = false;
+  constexpr std::array kScales = {"hundreds", "thousands", "millions", "billions", "1000s", "000s", "bits",
+                                  "kbit",     "mbit",      "gbit",     "ko",       "mo",    "go"};
+  std::string before;
   for (const std::string& word : words_in(text.substr(0, kLongest))) {
-    if (!after_number && is_unit_word(word) && unit_bytes(absl::AsciiStrToLower(word)) > 1) return word;
-    after_number = absl::ascii_isdigit(word.back());
+    const std::string lower = absl::AsciiStrToLower(word);
+    const bool differs = unit_bytes(lower) != 0 && unit_bytes(lower) != unit_bytes(header_unit);
+    if (before == "in" && (differs || std::ranges::count(kScales, lower) != 0)) return word;
+    const bool after_number = !before.empty() && absl::ascii_isdigit(before.back());
+    if (header_unit.empty() && !after_number && differs && is_unit_word(word)) return word;
+    before = lower;
   }
   return "";
 }
@@ -84,30 +90,64 @@ Meaning size_column(const std::string& cell) {
   return {kBytes, (known_unit ? 0U : 2U) + (usual ? 0U : 1U)};
 }
 
-FlowSizes::FlowSizes(const TableHeader& header)
-    : header_(header), place_(std::ranges::find(header.columns, kBytes) - header.columns.begin()) {
+void FlowSizes::start(const TableHeader& header) {
+  header_ = header;
+  place_ = std::ranges::find(header.columns, kBytes) - header.columns.begin();
+  contents_.resize(header.cells.size());
   if (place_ < header.cells.size()) unit_ = unit_in(header.cells[place_]);
   if (unit_bytes(unit_) == 0) {
     bad_usage(absl::StrCat("the size column ", cited(header.cells[place_]), " has the unknown unit ", cited(unit_),
                            ": name it bytes, or as in \"size (MiB)\", or remove it"));
   }
-  if (unit_.empty()) title_unit_ = unit_of_title(header.above);
+  note(header.above);
 }
 
-std::optional<uint64_t> FlowSizes::of(const TableRow& row) const {
+void FlowSizes::note(std::string_view text) {
+  if (noted_unit_.empty()) noted_unit_ = other_unit_in(text, unit_);
+  check_notes();
+}
+
+std::optional<uint64_t> FlowSizes::of(const TableRow& row) {
   const std::string& size = row.cells[kBytes];
-  if (place_ == header_.columns.size()) check_no_size(row);
+  if (place_ == header_.columns.size()) {
+    check_no_size(row);
+    track_contents(row);
+  }
   if (size.empty()) return std::nullopt;
   check_whole(row);
-  const std::string& unit = row.cells[kUnit].empty() ? unit_ : row.cells[kUnit];
-  if (unit.empty() && absl::ascii_isdigit(size.back())) {
-    if (!title_unit_.empty()) {
-      bad_usage(absl::StrCat("the size ", cited(size), " may be in bytes, or in ", title_unit_,
-                             " as a line above says: name the column bytes or \"size (", title_unit_, ")\""));
+  if (row.cells[kUnit].empty() && absl::ascii_isdigit(size.back())) {
+    if (bare_size_.empty()) bare_size_ = size;
+    check_notes();
+    if (unit_.empty() && std::ranges::count(header_.columns, kUnit) != 0) {
+      bad_usage("the size " + cited(size) + " has no unit");
     }
-    if (std::ranges::count(header_.columns, kUnit) != 0) bad_usage("the size " + cited(size) + " has no unit");
   }
-  return bytes_cell("bytes", size, unit);
+  return bytes_cell("bytes", size, row.cells[kUnit].empty() ? unit_ : row.cells[kUnit]);
+}
+
+const std::string* FlowSizes::unread_numbers() const {
+  for (size_t at = 0; at < contents_.size(); ++at) {
+    const std::string& heading = header_.cells[at];
+    const bool numbers_rows = at == 0 && (heading.empty() || heading == "#");
+    if (contents_[at] == Content::kNumbers && header_.columns[at] == kUnknownColumn && !numbers_rows) return &heading;
+  }
+  return nullptr;
+}
+
+void FlowSizes::track_contents(const TableRow& row) {
+  for (size_t at = 0; at < std::min(row.written.size(), contents_.size()); ++at) {
+    const std::string& cell = row.written[at];
+    if (cell.empty() || contents_[at] == Content::kText) continue;
+    const bool number = leading_digits(cell) != 0 && cell.find_first_not_of("0123456789.,' eE+") == std::string::npos;
+    contents_[at] = number ? Content::kNumbers : Content::kText;
+  }
+}
+
+void FlowSizes::check_notes() const {
+  if (bare_size_.empty() || noted_unit_.empty()) return;
+  bad_usage(absl::StrCat(
+      "the size ", cited(bare_size_), " may be in ", unit_.empty() ? "bytes" : unit_, ", or in ", noted_unit_,
+      " as a title or a comment says: remove that, and name the column bytes, or as in ", "\"size (MiB)\""));
 }
 
 // The default size must not stand in for one under a heading that is not understood.
@@ -139,8 +179,9 @@ void FlowSizes::check_whole(const TableRow& row) const {
   const bool thousands = size.size() <= 3 && digits == 3;
   const bool splits_numbers = header_.separator == ',' || header_.separator == ' ';
   const bool shifted = digits != 0 && row.width > header_.width && (thousands || unit_bytes(unit_) > 1);
-  if ((digits == 0 && has_unit) ||
-      (splits_numbers && (has_unit || shifted || (thousands && (next[0] == '0' || row.width < header_.width))))) {
+  const bool one_number = leading_digits(size) == size.size() && (digits == next.size() || next[digits] == '.');
+  const bool grouped = thousands && (one_number || next[0] == '0' || row.width < header_.width);
+  if ((digits == 0 && has_unit) || (splits_numbers && (has_unit || shifted || grouped))) {
     bad_usage(absl::StrCat(cited(next), " may be part of the size ", cited(size),
                            ": write the size in one cell with no mark between thousands, or move the columns apart"));
   }

@@ -33,9 +33,16 @@ const char* fault_of_name(const std::string& name) {
   return nullptr;
 }
 
+// Such as "gpu-a", where a letter does for a number.
+bool is_lettered(std::string_view name) {
+  name = name.substr(0, name.find('.'));
+  return name.size() > 2 && name.find_last_of("-_") == name.size() - 2 && absl::ascii_isalpha(name.back());
+}
+
 // What the hosts of one series have in common.
 std::string series_of(std::string_view name) {
   std::string letters(name.substr(0, name.find('.')));
+  if (is_lettered(name)) letters.pop_back();
   std::erase_if(letters, [](char c) { return !absl::ascii_isalpha(c); });
   return absl::AsciiStrToLower(letters);
 }
@@ -75,12 +82,23 @@ const ListedName* odd_name_out(const std::vector<ListedName>& names) {
   }
   const bool rare_capitals = is_rare(has_capital);
   std::map<std::string, size_t> series;
-  for (const std::string& name : distinct) ++series[series_of(name)];
+  std::set<std::string> numbered;
+  for (const std::string& name : distinct) {
+    ++series[series_of(name)];
+    if (!has_no_digit(name)) numbered.insert(series_of(name));
+  }
+  const auto is_single = [&](const ListedName& name) { return series[series_of(name.text)] == 1; };
+  const size_t single_ends =
+      names.size() < 3 ? 0 : (is_single(names.front()) ? 1 : 0) + (is_single(names.back()) ? 1 : 0);
+  const bool one_series_between = series.size() == single_ends + 1 && distinct.size() >= single_ends + 2;
   for (const ListedName& name : names) {
     if (!name.alone) continue;
+    const bool in_numbered_series = is_lettered(name.text) && numbered.contains(series_of(name.text));
+    if (in_numbered_series && !names_a_group(name.text)) continue;
     if (std::ranges::any_of(strange, [&](auto trait) { return trait(name.text); })) return &name;
-    if (rare_capitals && has_capital(name.text) && name.text.size() > 1 && series[series_of(name.text)] == 1)
+    if (is_single(name) && (one_series_between || (rare_capitals && has_capital(name.text) && name.text.size() > 1))) {
       return &name;
+    }
   }
   return nullptr;
 }

@@ -16,7 +16,7 @@ bool names_a_group(std::string_view name);
 struct ListedName {
   std::string text;  // as written
   size_t line;
-  bool alone;  // nothing else in its row shows that it is a host
+  bool alone;  // neither its row nor its place shows that it is a host
 };
 
 // The first that is alone, and more like a heading or a footer than like the others. Null if there is none.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "engine/pci.hpp"
 #include "options.hpp"
@@ -146,6 +147,38 @@ void check_switches(const TableRow& row, Shape shape, uint32_t index) {
   }
 }
 
+// What a header says about the rows below it.
+class Layout {
+ public:
+  Layout() = default;
+  explicit Layout(const TableHeader& header) : has_header_(header.line != 0) {
+    for (size_t at = 0; at < header.cells.size(); ++at) {
+      const std::string& cell = header.cells[at];
+      has_index_ |= header.columns[at] == kIndex;
+      repeats_hosts_ |= header.columns[at] == kNode && bare_name(cell) == "nodelist";
+      if (header.separator == ' ' && (cell == "STATUS" || cell == "STATE")) state_ = at;
+    }
+  }
+
+  [[nodiscard]] bool has_index() const { return has_index_; }
+
+  // sinfo lists a node once for each of its partitions.
+  [[nodiscard]] bool may_repeat(const TableRow& row) const {
+    return repeats_hosts_ && std::ranges::count(row.cells, "") == kInventoryColumns - 1;
+  }
+
+  [[nodiscard]] bool shows_a_host(const TableRow& row, bool first) const {
+    if (!row.cells[kPciM].empty() || !row.cells[kAddressM].empty()) return true;
+    // kubectl and sinfo give every node a state, which no footer has.
+    if (row.full && state_ < row.written.size() && absl::ascii_isalpha(row.written[state_][0])) return true;
+    return first && has_header_ && !names_a_group(row.cells[kNode]);
+  }
+
+ private:
+  bool has_header_ = false, has_index_ = false, repeats_hosts_ = false;
+  size_t state_ = kUnknownColumn;
+};
+
 class FirstUses {
  public:
   void add(const FabricNic& nic, size_t line) {
@@ -179,13 +212,15 @@ Inventory parse_inventory(std::string_view bytes, const std::string& file, Shape
   std::vector<FabricNic> nics;
   FirstUses uses;
   std::vector<ListedName> names;
-  bool has_index = false;
-  const auto start = [&](const TableHeader& header) { has_index = std::ranges::count(header.columns, kIndex) != 0; };
+  std::unordered_set<std::string> merged;
+  Layout layout;
+  const auto start = [&](const TableHeader& header) { layout = Layout(header); };
   Unread unread = read_table(bytes, file, format, start, [&](const TableRow& row) {
     const std::string& name = row.cells[kNode];
-    if (!name.empty()) names.push_back({name, row.line, row.cells[kPciM].empty() && row.cells[kAddressM].empty()});
+    if (layout.may_repeat(row) && !merged.insert(node_name(name)).second) return;
+    if (!name.empty()) names.push_back({name, row.line, !layout.shows_a_host(row, names.empty())});
     auto index = static_cast<uint32_t>(nics.size());
-    if (has_index) index = nic_cell("index", row.cells[kIndex], shape.nics);
+    if (layout.has_index()) index = nic_cell("index", row.cells[kIndex], shape.nics);
     for (FabricNic& nic : nics_in(row, shared_pci)) {
       if (index >= shape.nics)
         bad_usage(absl::StrCat("the fabric has room for only ", shape.nics, " NICs: raise nics"));

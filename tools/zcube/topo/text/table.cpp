@@ -90,11 +90,16 @@ class TableReader {
     if (mark != std::string_view::npos && before.find('"') == std::string_view::npos) {
       Record record = take_record(before, header_.separator);
       if (header_.line == 0 || record.cells.size() == header_.columns.size()) {
+        pass_comment(line.substr(mark));
         drop_line(text_);
         return record;
       }
     }
     return take_record(text_, header_.separator);
+  }
+
+  void pass_comment(std::string_view text) const {
+    if (format_.comment && line_ > header_.line) format_.comment(text);
   }
 
   void skip(const char* what) { unread_.skipped_rows.push_back(absl::StrCat(visible(file_), ":", line_, ": ", what)); }
@@ -109,7 +114,8 @@ class TableReader {
     if ((is_row && header_.columns[0] == kUnknownColumn) || (numbered && (is_row || full))) {
       bad_usage(absl::StrCat(cited(first_line(text_)), " may be a row or a comment: remove the # or the line"));
     }
-    if (is_row) skip("a row that is commented out");
+    if (is_row) return skip("a row that is commented out");
+    pass_comment(rest);
   }
 
   void check_title() const {

@@ -46,6 +46,8 @@ struct TableFormat {
   std::function<bool(const TableRow&)> looks_like_data;
   // Says what a header looks like.
   std::string advice;
+  // If set, gets each comment below the header.
+  std::function<void(std::string_view)> comment = nullptr;
 };
 
 // What a file holds and the result does not.
