@@ -285,7 +285,8 @@ TEST(Inventory, RefusesAnEndThatIsAloneInItsSeries) {
 TEST(Inventory, TakesNoHeadingForAHost) {
   expect_refusals(
       [](const std::string& text) { inventory_in(text, "1a:00.0"); },
-      {{"rechner\ngpu-1\n", "h.csv:1: \"rechner\" is unlike"},
+      {{"```gpu-1\ngpu-2\n```\n", "h.csv:1: "},
+       {"rechner\ngpu-1\n", "h.csv:1: \"rechner\" is unlike"},
        {"Rechner\nada\nbob\n", "h.csv:1: \"Rechner\" is unlike"},
        {"rechner\nada.lab\nbob.lab\n", "h.csv:1: \"rechner\" is unlike"},
        {"rechner\ngpu-1\nende\n", "h.csv:1: \"rechner\" is unlike"},

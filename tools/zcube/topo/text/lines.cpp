@@ -16,7 +16,12 @@ void drop_line(std::string_view& text) { text.remove_prefix(std::min(first_line(
 
 bool is_filler(std::string_view text) {
   const std::string_view line = first_line(text);
-  if (line.starts_with("```")) return true;
+  // Only a language may follow a code fence. Anything else there is data.
+  if (line.starts_with("```")) {
+    return std::ranges::count(
+               std::array{"", "text", "txt", "plaintext", "csv", "tsv", "sh", "bash", "shell", "console"},
+               absl::StripAsciiWhitespace(std::string(line.substr(3)))) != 0;
+  }
   if (line.find_first_not_of(",;|\t \"-=+:_*") != std::string_view::npos) return false;
   // A lone dash or a ditto mark stands for a row.
   const std::string marks = absl::StrReplaceAll(std::string(line), {{"\"\"", ""}, {"\" \"", ""}});
