@@ -2,7 +2,7 @@ if(ZCUBE_BUILD_TESTS)
   enable_testing()
 endif()
 
-foreach(example pair paged)
+foreach(example pair tensor_parallel)
   add_executable(example_${example} ${example}.c example.c)
   target_link_libraries(example_${example} PRIVATE zcube::zcube)
   if(ZCUBE_BUILD_TESTS)

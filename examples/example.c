@@ -39,8 +39,7 @@ void send_last_message(zcube_engine* engine, zcube_peer peer, const void* data, 
   next_event(engine, ZCUBE_EVENT_PEER_LOST, NULL, 0);
 }
 
-/* Every other setting, the wire included, comes from the ZCUBE_* variables. */
-static zcube_engine* open_engine(const char* listen) {
+zcube_engine* open_engine(const char* listen) {
   zcube_config* config = NULL;
   zcube_engine* engine = NULL;
   check(zcube_config_create(&config));

@@ -7,6 +7,9 @@
 /* Exits with status 1 and the library's message unless `status` is ZCUBE_OK. */
 void check(zcube_status status);
 
+/* `listen` may be null. Every other setting, the wire included, comes from the ZCUBE_* variables. */
+zcube_engine* open_engine(const char* listen);
+
 /* Waits for the transfer, releases it, and returns how it ended. */
 zcube_status finish(zcube_transfer* transfer);
 

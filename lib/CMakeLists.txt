@@ -23,7 +23,7 @@ zcube_layer(zcube_core
   SOURCES core/balancer.cpp core/context.cpp core/control_stream.cpp core/core.cpp core/cutter.cpp core/directory.cpp
           core/introducer.cpp core/lanes.cpp core/path.cpp core/path_keeper.cpp core/region_map.cpp
           core/remote_regions.cpp core/requests.cpp core/secret.cpp
-          core/sender.cpp core/session.cpp core/sprayer.cpp core/target.cpp core/watchdog.cpp
+          core/sender.cpp core/session.cpp core/sprayer.cpp core/tallies.cpp core/target.cpp core/watchdog.cpp
   USES zcube_base zcube_fabric absl::btree absl::inlined_vector OpenSSL::Crypto)
 zcube_layer(zcube_metrics
   SOURCES metrics/http.cpp metrics/json.cpp metrics/prometheus.cpp
@@ -44,16 +44,17 @@ zcube_layer(zcube_settings
           engine/bond.cpp engine/secret_files.cpp
   USES zcube_base zcube_fabric absl::cleanup tomlplusplus::tomlplusplus)
 zcube_layer(zcube_engine
-  SOURCES engine/driver.cpp engine/engine.cpp engine/event_queue.cpp engine/fork_guard.cpp engine/host_memory.cpp
-          engine/links.cpp engine/listening.cpp engine/log.cpp engine/metrics_endpoint.cpp engine/name_lookups.cpp
-          engine/network.cpp engine/ports.cpp engine/registry.cpp engine/switchboard.cpp engine/ticket.cpp
+  SOURCES engine/cache.cpp engine/driver.cpp engine/engine.cpp engine/event_queue.cpp engine/fork_guard.cpp
+          engine/host_memory.cpp engine/links.cpp engine/listening.cpp engine/log.cpp engine/metrics_endpoint.cpp
+          engine/name_lookups.cpp engine/network.cpp engine/ports.cpp engine/registry.cpp engine/switchboard.cpp
+          engine/ticket.cpp
   USES zcube_core zcube_metrics zcube_settings zcube_wire PkgConfig::NETLINK Threads::Threads)
 target_sources(zcube_wire PRIVATE wire/dpdk/loader.cpp)
 target_sources(zcube_settings PRIVATE engine/dpdk_settings.cpp)
 target_sources(zcube_engine PRIVATE engine/dpdk_ports.cpp)
 add_subdirectory(wire/dpdk)
 
-add_library(zcube_api OBJECT api/api.cpp api/segments.cpp api/status.cpp api/transfers.cpp)
+add_library(zcube_api OBJECT api/api.cpp api/blocks.cpp api/segments.cpp api/status.cpp api/transfers.cpp)
 target_link_libraries(zcube_api PUBLIC zcube_engine)
 
 add_library(zcube SHARED)

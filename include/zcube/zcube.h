@@ -1,7 +1,7 @@
 /* libzcube: a multipath RDMA transport for KV cache. This header is the library's only ABI.
  *
  * Rules for every function:
- * - It is thread-safe. zcube_close, zcube_config_destroy and zcube_release must be the last call on their handle.
+ * - It is thread-safe. A call that frees a handle must be the last one on it.
  * - On an error, zcube_last_error() names the cause, and the call has changed nothing. The two exceptions keep data
  *   safe: a refused transfer fails its tag's ZCUBE_LAST, and a failed zcube_deregister may have shut peers out already.
  * - Arguments are copied before it returns. Only registered memory must stay valid.
@@ -52,12 +52,14 @@ typedef enum zcube_status {
   ZCUBE_ERR_PEER_RESTARTED = -18, /* another incarnation has the peer's address: connect again */
   ZCUBE_ERR_UNCONFIRMED = -19,    /* the data is placed; the notification or message arrives once or never */
   ZCUBE_ERR_CLOSED = -20,         /* this end closed its engine or disconnected the peer */
-  ZCUBE_ERR_MAY_LAND = -21        /* a write failed, for `cause`, and its bytes may land until the target fences it */
+  ZCUBE_ERR_MAY_LAND = -21        /* it failed, for `cause`, and bytes may land until the target has fenced them */
 } zcube_status;
 
 typedef struct zcube_config zcube_config;
 typedef struct zcube_engine zcube_engine;
-/* A transfer, a message or a fence in progress. It may outlive its engine. */
+/* The layers of a KV cache in this process. It may outlive its engine. */
+typedef struct zcube_cache zcube_cache;
+/* A transfer, a message, a request or a fence in progress. It may outlive its engine. */
 typedef struct zcube_transfer zcube_transfer;
 /* Opaque ids. An engine never gives out 0, nor the same id twice, so a stale one is an error and never a crash. */
 typedef uint64_t zcube_region;
@@ -131,10 +133,28 @@ zcube_status zcube_register_dmabuf(zcube_engine* engine, int fd, uint64_t offset
  * a transfer of this engine uses it. After any error the handle stays valid, so call again. */
 zcube_status zcube_deregister(zcube_engine* engine, zcube_region region);
 
+/* Block b has `block_bytes` bytes at base + b * stride. A `stride` of 0 means `block_bytes`. An array element, so it
+ * never grows. */
+typedef struct zcube_cache_layer {
+  uint64_t base;
+  uint64_t block_count;
+  uint64_t block_bytes;
+  uint64_t stride;
+} zcube_cache_layer;
+
+/* Names the blocks of a cache, for zcube_write_blocks at either end. Register their memory too. */
+zcube_status zcube_cache_create(zcube_engine* engine, const zcube_cache_layer* layers, size_t count,
+                                zcube_cache** cache);
+/* The layers and the engine's address as one word of ASCII, for peers to pass to zcube_connect. It holds no secret.
+ * The cache owns the text. Null if `cache` is. */
+const char* zcube_cache_description(const zcube_cache* cache);
+/* Pending transfers go on, and the memory stays registered. Null is allowed. */
+void zcube_cache_destroy(zcube_cache* cache);
+
 /* ---- Peers ---- */
 
-/* Starts to reach "host:port" or a zcube_address, without blocking: transfers queue behind it and report its errors.
- * The handle stays with the first incarnation that it meets, and redials it when needed. */
+/* Starts to reach "host:port", a zcube_address or a zcube_cache_description, without blocking: transfers queue behind
+ * it and report its errors. The handle stays with the first incarnation that it meets, and redials it when needed. */
 zcube_status zcube_connect(zcube_engine* engine, const char* address, zcube_peer* peer);
 /* Gives up the handle and ends its pending transfers with ZCUBE_ERR_CLOSED. With the last handle to a peer, the
  * session ends in both directions. Does not wait for the network. */
@@ -190,7 +210,8 @@ typedef struct zcube_layer {
   uint64_t remote_step;
 } zcube_layer;
 
-/* In every layer, block local_blocks[i] pairs with block remote_blocks[i]. */
+/* In every layer, block local_blocks[i] pairs with block remote_blocks[i]. This is arithmetic on addresses, which knows
+ * no layer's end. For a KV cache use zcube_blocks, which does. */
 typedef struct zcube_pages {
   size_t struct_size;
   const zcube_layer* layers;
@@ -199,6 +220,26 @@ typedef struct zcube_pages {
   const uint64_t* remote_blocks;
   size_t block_count;
 } zcube_pages;
+
+/* In each chosen layer of two caches, block local_blocks[i] pairs with block remote_blocks[i]. */
+typedef struct zcube_blocks {
+  size_t struct_size;
+  const uint64_t* local_blocks;
+  const uint64_t* remote_blocks;
+  size_t block_count;
+  /* `layer_count` layers from these on. With all three 0, every layer, and the caches must have equally many. */
+  size_t local_layer;
+  size_t remote_layer;
+  size_t layer_count;
+  /* A part of each block, as for one rank's heads: `length` bytes at these offsets, `repeat` times (0 means once), each
+   * time a step further on. With all six 0, whole blocks, which must be equally long. */
+  uint64_t length;
+  uint64_t local_offset;
+  uint64_t remote_offset;
+  uint64_t repeat;
+  uint64_t local_step;
+  uint64_t remote_step;
+} zcube_blocks;
 
 /* The peer gets one ZCUBE_EVENT_NOTIFICATION when the data is placed and quiet. Implied by `notification`. */
 #define ZCUBE_NOTIFY 0x1U
@@ -219,7 +260,7 @@ typedef struct zcube_options {
   size_t struct_size;
   uint32_t flags;
   uint32_t timeout_ms; /* 0 for the `transfer_timeout_ms` setting; one hour at most */
-  zcube_tag tag;       /* from the peer's zcube_tag_create; 0 for none */
+  zcube_tag tag;       /* from the peer's zcube_request_open or zcube_tag_create; 0 for none */
   const void* notification;
   size_t notification_length;
   void* user; /* comes back in the result and the completion event */
@@ -236,6 +277,12 @@ zcube_status zcube_write_pages(zcube_engine* engine, zcube_peer peer, const zcub
                                const zcube_options* options, zcube_transfer** transfer);
 zcube_status zcube_read_pages(zcube_engine* engine, zcube_peer peer, const zcube_pages* pages,
                               const zcube_options* options, zcube_transfer** transfer);
+/* Between `cache` and the cache whose description `peer` was connected with. A layer, a block id or a part that either
+ * cache does not have gives ZCUBE_ERR_INVALID_ARGUMENT. */
+zcube_status zcube_write_blocks(zcube_engine* engine, zcube_peer peer, const zcube_cache* cache,
+                                const zcube_blocks* blocks, const zcube_options* options, zcube_transfer** transfer);
+zcube_status zcube_read_blocks(zcube_engine* engine, zcube_peer peer, const zcube_cache* cache,
+                               const zcube_blocks* blocks, const zcube_options* options, zcube_transfer** transfer);
 
 /* ---- Completion ---- */
 
@@ -246,7 +293,7 @@ typedef struct zcube_result {
   uint64_t bytes;        /* confirmed */
   uint64_t elapsed_ns;   /* from submission to the end */
   void* user;
-  zcube_status cause; /* with ZCUBE_ERR_MAY_LAND, why the write failed; otherwise `status` */
+  zcube_status cause; /* with ZCUBE_ERR_MAY_LAND, why it failed; otherwise `status` */
   uint32_t reserved;
 } zcube_result;
 
@@ -256,20 +303,46 @@ zcube_status zcube_wait(zcube_transfer* transfer, int timeout_ms, zcube_result* 
 /* 1 if zcube_wait would return at once with anything but ZCUBE_ERR_PENDING, else 0. */
 int zcube_done(zcube_transfer* transfer);
 /* Asks the transfer to end with ZCUBE_ERR_CANCELLED, unless it ends otherwise first. Wait for it as usual.
- * A fence cannot be cancelled. */
+ * For a request this is zcube_request_abort. A fence cannot be cancelled. */
 zcube_status zcube_cancel(zcube_transfer* transfer);
 /* Frees the handle. A pending transfer goes on, and keeps its local memory until it ends. A failure that zcube_wait has
  * not returned comes as a ZCUBE_EVENT_COMPLETION and a warning, unless it is ZCUBE_ERR_CANCELLED. Null is allowed. */
 void zcube_release(zcube_transfer* transfer);
+/* Frees the handle, unless it fails. However the transfer ends or has ended, that comes as one event with `user`:
+ * ZCUBE_EVENT_REQUEST for a request, and otherwise ZCUBE_EVENT_COMPLETION. */
+zcube_status zcube_detach(zcube_transfer* transfer, void* user);
+/* Calls `callback(user)` once, when zcube_done has become 1: on any thread, perhaps before this returns, and even after
+ * zcube_release. It is for waking a scheduler, so it must return quickly and must not call the library. */
+zcube_status zcube_on_end(zcube_transfer* transfer, void (*callback)(void* user), void* user);
 
 /* ---- Requests ---- */
 
-/* Issues a tag for one request, to hand to senders by your own means. It lives until zcube_fence_tag. */
+typedef struct zcube_request_options {
+  size_t struct_size;
+  uint32_t senders;    /* the engines that take part, each of which ends with ZCUBE_LAST; at least 1 */
+  uint32_t timeout_ms; /* 0 for the `transfer_timeout_ms` setting; one hour at most */
+  void* user;          /* comes back in the result or the event */
+} zcube_request_options;
+
+/* For the target: issues a tag, to hand to the senders by your own means, and waits for their data. The request ends
+ * once, after the tag's fence, which takes `fence_timeout_ms` at most. With `request` null, the end comes as a
+ * ZCUBE_EVENT_REQUEST. The senders' ZCUBE_LASTs make no events of their own unless they carry data. It ends with
+ * - ZCUBE_OK: every sender's data is placed and visible, and `bytes` counts it. Use the blocks.
+ * - ZCUBE_ERR_MAY_LAND: a failing NIC or GPU has failed the fence. Do not reuse the blocks.
+ * - Any other error: free the blocks. It is ZCUBE_ERR_TIMEOUT, ZCUBE_ERR_CANCELLED, the error of a sender that failed,
+ *   gave up or was lost, or ZCUBE_ERR_LIMIT if more senders came than it was opened for. */
+zcube_status zcube_request_open(zcube_engine* engine, const zcube_request_options* options, zcube_tag* tag,
+                                zcube_transfer** request);
+/* Starts the fence at once. The request then ends with ZCUBE_ERR_CANCELLED, unless it was ending already. */
+zcube_status zcube_request_abort(zcube_engine* engine, zcube_tag tag);
+
+/* Issues a bare tag, for a target that does its own counting. It lives until zcube_fence_tag. */
 zcube_status zcube_tag_create(zcube_engine* engine, zcube_tag* tag);
 /* Retires the tag. When the fence ends with ZCUBE_OK, what has arrived is visible, and no data with the tag lands or is
  * read, now or later. Senders get `timeout_ms` (0 for the `fence_timeout_ms` setting) to drain; then their lanes are
  * closed. So only a failing NIC or GPU can fail a fence, with ZCUBE_ERR_SYSTEM: then do not reuse the memory.
- * A tag may be fenced again. If `fence` is null, a failure comes as a ZCUBE_EVENT_COMPLETION. */
+ * A tag may be fenced again, and a request's is aborted. If `fence` is null, a failure comes as a
+ * ZCUBE_EVENT_COMPLETION. */
 zcube_status zcube_fence_tag(zcube_engine* engine, zcube_tag tag, uint32_t timeout_ms, zcube_transfer** fence);
 /* The same for every transfer that the peer submitted before this call, connected or not. It may also stop those that
  * the peer submits until it learns of the fence. It ends with ZCUBE_ERR_UNREACHABLE, and has fenced nothing, if the
@@ -293,7 +366,8 @@ typedef enum zcube_event_type {
   ZCUBE_EVENT_PEER_UP = 3,
   ZCUBE_EVENT_PEER_LOST = 4,    /* status; with ZCUBE_ERR_UNREACHABLE the peer may yet come back */
   ZCUBE_EVENT_PATH_CHANGED = 5, /* path, path_state: it went down, came back or changed weight */
-  ZCUBE_EVENT_COMPLETION = 6    /* status, cause, tag, bytes, remote_quiet, user */
+  ZCUBE_EVENT_COMPLETION = 6,   /* status, cause, tag, bytes, remote_quiet, user */
+  ZCUBE_EVENT_REQUEST = 7       /* the same fields: a request has ended */
 } zcube_event_type;
 
 typedef struct zcube_event {

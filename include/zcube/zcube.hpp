@@ -20,11 +20,13 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 namespace zcube {
 
+using CacheLayer = zcube_cache_layer;
 using Counters = zcube_counters;
 using Layer = zcube_layer;
 using Path = zcube_path;
@@ -129,6 +131,26 @@ struct Pages {
   std::vector<uint64_t> remote_blocks;
 };
 
+struct Blocks {
+  std::vector<uint64_t> local;
+  std::vector<uint64_t> remote;
+  zcube_blocks part{};  // for its layers and its part of each block; the wrapper fills in the rest
+};
+
+class Cache {
+ public:
+  explicit Cache(zcube_cache* adopted) noexcept : cache_(adopted) {}
+
+  std::string description() const { return cache_ ? zcube_cache_description(handle()) : ""; }
+  zcube_cache* handle() const noexcept { return cache_.get(); }
+
+ private:
+  struct Destroy {
+    void operator()(zcube_cache* cache) const noexcept { zcube_cache_destroy(cache); }
+  };
+  std::unique_ptr<zcube_cache, Destroy> cache_;
+};
+
 struct Result : zcube_result {
   std::string error;  // empty on success
 };
@@ -138,7 +160,7 @@ struct Event : zcube_event {
   std::string error;  // empty unless `status` is an error
 };
 
-// A transfer, a message or a fence. Destroying it neither cancels nor waits: see zcube_release.
+// A transfer, a message, a request or a fence. Destroying it neither cancels nor waits: see zcube_release.
 class Transfer {
  public:
   Transfer() = default;
@@ -162,6 +184,11 @@ class Transfer {
   }
   [[nodiscard]] bool done() const noexcept { return zcube_done(handle()) != 0; }
   void cancel() const { wrapping::check(zcube_cancel(handle())); }
+  // Leaves this object empty. The end comes as an event.
+  void detach(void* user = nullptr) {
+    wrapping::check(zcube_detach(handle(), user));
+    std::ignore = transfer_.release();
+  }
   zcube_transfer* handle() const noexcept { return transfer_.get(); }
 
  private:
@@ -169,6 +196,10 @@ class Transfer {
     void operator()(zcube_transfer* transfer) const noexcept { zcube_release(transfer); }
   };
   std::unique_ptr<zcube_transfer, Release> transfer_;
+};
+
+struct Request : Transfer {
+  Tag tag = 0;
 };
 
 // Once a region is destroyed its memory may be freed, so the destructor waits for the local transfers that use it,
@@ -251,6 +282,12 @@ class Engine {
     return {link_, id};
   }
 
+  [[nodiscard]] Cache create_cache(const std::vector<CacheLayer>& layers) {
+    zcube_cache* cache = nullptr;
+    wrapping::check(zcube_cache_create(handle(), layers.data(), layers.size(), &cache));
+    return Cache(cache);
+  }
+
   Peer connect(const std::string& peer_address) {
     Peer peer = 0;
     wrapping::check(zcube_connect(handle(), peer_address.c_str(), &peer));
@@ -282,7 +319,20 @@ class Engine {
   [[nodiscard]] Transfer read_pages(Peer peer, const Pages& pages, const Options& options = {}) {
     return start_paged(zcube_read_pages, peer, pages, options);
   }
+  [[nodiscard]] Transfer write_blocks(Peer peer, const Cache& cache, const Blocks& blocks,
+                                      const Options& options = {}) {
+    return start_blocks(zcube_write_blocks, peer, cache, blocks, options);
+  }
+  [[nodiscard]] Transfer read_blocks(Peer peer, const Cache& cache, const Blocks& blocks, const Options& options = {}) {
+    return start_blocks(zcube_read_blocks, peer, cache, blocks, options);
+  }
 
+  [[nodiscard]] Request open_request(uint32_t senders, Timeout timeout = Timeout(0), void* user = nullptr) {
+    const zcube_request_options options{sizeof options, senders, wrapping::limit_ms(timeout), user};
+    Tag tag = 0;
+    return {start(zcube_request_open, &options, &tag), tag};
+  }
+  void abort_request(Tag tag) { wrapping::check(zcube_request_abort(handle(), tag)); }
   [[nodiscard]] Tag create_tag() {
     Tag tag = 0;
     wrapping::check(zcube_tag_create(handle(), &tag));
@@ -349,12 +399,27 @@ class Engine {
     return Transfer(transfer);
   }
 
+  void require_pairs(size_t local_blocks, size_t remote_blocks, Peer peer, const zcube_options& options) {
+    if (local_blocks == remote_blocks) return;
+    zcube_write_pages(handle(), peer, nullptr, &options, nullptr);  // refused, so that the tag's ZCUBE_LAST fails
+    throw Error(ZCUBE_ERR_INVALID_ARGUMENT, "local_blocks and remote_blocks must have the same length");
+  }
+
+  Transfer start_blocks(decltype(&zcube_write_blocks) call, Peer peer, const Cache& cache, const Blocks& blocks,
+                        const Options& options) {
+    const zcube_options converted = convert(options);
+    require_pairs(blocks.local.size(), blocks.remote.size(), peer, converted);
+    zcube_blocks lists = blocks.part;
+    lists.struct_size = sizeof lists;
+    lists.local_blocks = blocks.local.data();
+    lists.remote_blocks = blocks.remote.data();
+    lists.block_count = blocks.local.size();
+    return start(call, peer, cache.handle(), &lists, &converted);
+  }
+
   Transfer start_paged(decltype(&zcube_write_pages) call, Peer peer, const Pages& pages, const Options& options) {
     const zcube_options converted = convert(options);
-    if (pages.local_blocks.size() != pages.remote_blocks.size()) {
-      call(handle(), peer, nullptr, &converted, nullptr);  // refused, so that the tag's ZCUBE_LAST fails
-      throw Error(ZCUBE_ERR_INVALID_ARGUMENT, "local_blocks and remote_blocks must have the same length");
-    }
+    require_pairs(pages.local_blocks.size(), pages.remote_blocks.size(), peer, converted);
     auto lists = wrapping::sized<zcube_pages>();
     lists.layers = pages.layers.data();
     lists.layer_count = pages.layers.size();

@@ -1,8 +1,10 @@
-// The C functions for set-up, memory, peers, events and counters.
+// The C functions for set-up, memory, caches, peers, events and counters.
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/blocks.hpp"
 #include "api/boundary.hpp"
+#include "base/limits.hpp"
 #include "engine/engine.hpp"
 #include "engine/waiting.hpp"
 #include "metrics/text.hpp"
@@ -119,10 +121,32 @@ zcube_status zcube_deregister(zcube_engine* engine, zcube_region region) {
   return guarded([&] { engine_of(engine).deregister(region); });
 }
 
+zcube_status zcube_cache_create(zcube_engine* engine, const zcube_cache_layer* layers, size_t count,
+                                zcube_cache** cache) {
+  return guarded([&] {
+    zcube_cache*& out = need(cache, "cache");
+    need_array(layers, count, "layers");
+    if (count > kMaxCacheLayers)
+      throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("a cache has ", kMaxCacheLayers, " layers at most, not ", count));
+    std::vector<CacheLayer> copied;
+    for (const auto& [base, block_count, block_bytes, stride] : std::span(layers, count))
+      copied.push_back({base, block_count, block_bytes, stride == 0 ? block_bytes : stride});
+    out = new zcube_cache{{engine_of(engine).address(), std::move(copied)}};
+  });
+}
+
+const char* zcube_cache_description(const zcube_cache* cache) {
+  return cache == nullptr ? nullptr : cache->description.c_str();
+}
+
+void zcube_cache_destroy(zcube_cache* cache) { delete cache; }
+
 zcube_status zcube_connect(zcube_engine* engine, const char* address, zcube_peer* peer) {
   return guarded([&] {
     zcube_peer& out = need(peer, "peer");
-    out = engine_of(engine).connect(parse_peer_address(&need(address, "address")));
+    const std::string_view text = &need(address, "address");
+    const auto cache = Cache::is_description(text) ? std::make_shared<const Cache>(Cache::parse(text)) : nullptr;
+    out = engine_of(engine).connect(parse_peer_address(cache ? cache->engine_address() : text), cache);
   });
 }
 

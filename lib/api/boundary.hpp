@@ -46,6 +46,8 @@ Engine& engine_of(zcube_engine* engine);
 // Each struct's size in the release that brought it. Callers built then still pass that.
 constexpr size_t first_size(const zcube_path&) { return 168; }
 constexpr size_t first_size(const zcube_pages&) { return 48; }
+constexpr size_t first_size(const zcube_blocks&) { return 104; }
+constexpr size_t first_size(const zcube_request_options&) { return 24; }
 constexpr size_t first_size(const zcube_options&) { return 48; }
 constexpr size_t first_size(const zcube_result&) { return 40; }
 constexpr size_t first_size(const zcube_event&) { return 80; }

@@ -8,10 +8,6 @@
 namespace zcube::detail {
 namespace {
 
-[[noreturn]] void too_many_segments() {
-  throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("a transfer has ", kMaxSegments, " segments at most: split it"));
-}
-
 class SegmentList {
  public:
   SegmentList(Transfer& transfer, size_t count) : transfer_(transfer) { transfer.segments.reserve(count); }
@@ -50,20 +46,25 @@ bool locate(uint64_t base, uint64_t block, uint64_t stride, uint64_t repeat, uin
 }
 
 size_t count_segments(const zcube_pages& pages) {
-  if (pages.layer_count > kMaxSegments || pages.block_count > kMaxSegments) too_many_segments();
+  check_segment_count(std::max(pages.layer_count, pages.block_count));
   size_t count = 0;
   for (const zcube_layer& layer : std::span(pages.layers, pages.layer_count)) {
     count += std::clamp<uint64_t>(layer.repeat, 1, kMaxSegments + 1) * pages.block_count;
-    if (count > kMaxSegments) too_many_segments();
+    check_segment_count(count);
   }
   return count;
 }
 
 }  // namespace
 
+void check_segment_count(size_t count) {
+  if (count > kMaxSegments)
+    throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("a transfer has ", kMaxSegments, " segments at most: split it"));
+}
+
 void copy_segments(Transfer& transfer, const zcube_segment* segments, size_t count) {
   need_array(segments, count, "segments");
-  if (count > kMaxSegments) too_many_segments();
+  check_segment_count(count);
   SegmentList list(transfer, count);
   for (size_t i = 0; i < count; ++i) {
     if (!list.add(segments[i])) reject(absl::StrCat("segment ", i, " wraps around the address space"));

@@ -6,6 +6,7 @@
 namespace zcube::detail {
 
 // These set `segments` and `bytes`, or throw Error.
+void check_segment_count(size_t count);
 void copy_segments(Transfer& transfer, const zcube_segment* segments, size_t count);
 void expand_pages(Transfer& transfer, const zcube_pages& pages);
 

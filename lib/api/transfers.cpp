@@ -1,4 +1,5 @@
-// The C functions for transfers, messages, tags and fences.
+// The C functions for transfers, messages, requests, tags and fences.
+#include "api/blocks.hpp"
 #include "api/boundary.hpp"
 #include "api/segments.hpp"
 #include "base/limits.hpp"
@@ -52,25 +53,25 @@ template <class Fill>
 zcube_status submit(zcube_engine* engine, zcube_peer peer, const zcube_options* options, zcube_transfer** out,
                     const Fill& fill) {
   Engine* self = nullptr;
-  zcube_options chosen{};
+  zcube_tag tag = 0;
+  bool last = false;
   const zcube_status status = guarded([&] {
     self = &engine_of(engine);
     if (options != nullptr) {
       // Every version has these two, and they count even if the rest is refused.
-      chosen = {.flags = options->flags, .tag = options->tag};
-      chosen = read_sized(options, "options");
+      tag = options->tag;
+      last = (options->flags & ZCUBE_LAST) != 0;
     }
     Ticket::Ref ticket = Ticket::create();
     ticket->peer = peer;
-    apply(chosen, *ticket);
+    if (options != nullptr) apply(read_sized(options, "options"), *ticket);
     ticket->report_success = ticket->has(ZCUBE_REPORT_COMPLETION);
     ticket->report_failure = ticket->report_success || out == nullptr;
     fill(*ticket);
     self->submit(*ticket);
     give(std::move(ticket), out);
   });
-  if (status != ZCUBE_OK && chosen.tag != 0)
-    self->refuse_part(peer, chosen.tag, status, (chosen.flags & ZCUBE_LAST) != 0);
+  if (status != ZCUBE_OK && tag != 0) self->refuse_part(peer, tag, status, last);
   return status;
 }
 
@@ -85,6 +86,14 @@ auto paged(Op op, const zcube_pages* pages) {
   return [=](Ticket& ticket) {
     ticket.op = op;
     expand_pages(ticket, read_sized(pages, "pages"));
+  };
+}
+
+auto cached(Op op, zcube_engine* engine, const zcube_cache* cache, const zcube_blocks* blocks) {
+  return [=](Ticket& ticket) {
+    ticket.op = op;
+    expand_blocks(ticket, need(cache, "cache").cache, *engine_of(engine).cache_of(ticket.peer),
+                  read_sized(blocks, "blocks"));
   };
 }
 
@@ -108,6 +117,16 @@ zcube_status zcube_write_pages(zcube_engine* engine, zcube_peer peer, const zcub
 zcube_status zcube_read_pages(zcube_engine* engine, zcube_peer peer, const zcube_pages* pages,
                               const zcube_options* options, zcube_transfer** transfer) {
   return submit(engine, peer, options, transfer, paged(Op::kRead, pages));
+}
+
+zcube_status zcube_write_blocks(zcube_engine* engine, zcube_peer peer, const zcube_cache* cache,
+                                const zcube_blocks* blocks, const zcube_options* options, zcube_transfer** transfer) {
+  return submit(engine, peer, options, transfer, cached(Op::kWrite, engine, cache, blocks));
+}
+
+zcube_status zcube_read_blocks(zcube_engine* engine, zcube_peer peer, const zcube_cache* cache,
+                               const zcube_blocks* blocks, const zcube_options* options, zcube_transfer** transfer) {
+  return submit(engine, peer, options, transfer, cached(Op::kRead, engine, cache, blocks));
 }
 
 zcube_status zcube_send(zcube_engine* engine, zcube_peer peer, const void* data, size_t length,
@@ -156,6 +175,43 @@ zcube_status zcube_cancel(zcube_transfer* transfer) {
 void zcube_release(zcube_transfer* transfer) {
   const Ticket::Ref ticket(reinterpret_cast<Ticket*>(transfer));
   if (ticket && !ticket->fork_guard.inherited()) guarded([&] { ticket->drop(); });
+}
+
+zcube_status zcube_detach(zcube_transfer* transfer, void* user) {
+  return guarded([&] {
+    Ticket& ticket = ticket_of(transfer);
+    ticket.detach(user);
+    Ticket::Release{}(&ticket);
+  });
+}
+
+zcube_status zcube_on_end(zcube_transfer* transfer, void (*callback)(void* user), void* user) {
+  return guarded([&] {
+    if (callback == nullptr) reject("`callback` is a null pointer");
+    ticket_of(transfer).on_end([=] { callback(user); });
+  });
+}
+
+zcube_status zcube_request_open(zcube_engine* engine, const zcube_request_options* options, zcube_tag* tag,
+                                zcube_transfer** request) {
+  return guarded([&] {
+    zcube_tag& out = need(tag, "tag");
+    const zcube_request_options chosen = read_sized(options, "options");
+    if (chosen.senders == 0) reject("a request needs `senders` above 0");
+    if (chosen.senders > kMaxPeers)
+      throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("a request has ", kMaxPeers, " senders at most, not ", chosen.senders));
+    Ticket::Ref ticket = Ticket::create();
+    ticket->senders = chosen.senders;
+    ticket->timeout = checked_timeout(chosen.timeout_ms);
+    ticket->user = chosen.user;
+    ticket->report_success = ticket->report_failure = request == nullptr;
+    out = engine_of(engine).open_request(*ticket);
+    give(std::move(ticket), request);
+  });
+}
+
+zcube_status zcube_request_abort(zcube_engine* engine, zcube_tag tag) {
+  return guarded([&] { engine_of(engine).abort_request(tag); });
 }
 
 zcube_status zcube_tag_create(zcube_engine* engine, zcube_tag* tag) {

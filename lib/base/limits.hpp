@@ -12,6 +12,7 @@ constexpr size_t kMaxPendingTransfers = size_t{1} << 20;
 constexpr size_t kMaxRegions = 65'536;
 constexpr size_t kMaxKeysPerRegion = 16'384;
 constexpr size_t kMaxKeys = size_t{1} << 20;  // of all regions together
+constexpr size_t kMaxCacheLayers = 65'536;
 constexpr size_t kMaxTags = size_t{1} << 20;
 constexpr size_t kMaxPeers = 65'536;
 constexpr unsigned kMaxLanesPerPath = 16;

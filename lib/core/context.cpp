@@ -38,9 +38,9 @@ void Context::finish(Transfer& transfer) {
   set_deadline(transfer, kNever);
   transfer.stage = Transfer::Stage::kEnded;
   transfer.remote_map.reset();
-  if (transfer.kind == Transfer::Kind::kData && transfer.tag != 0) requests.leave(transfer);
+  if (transfer.kind == Transfer::Kind::kData && transfer.tag != 0) tallies.leave(transfer);
   transfer.conclude();
-  if (transfer.kind != Transfer::Kind::kFence) {
+  if (!transfer.ends_in_fence()) {
     --counters.transfers_pending;
     ++(transfer.outcome.ok() ? counters.transfers_succeeded : counters.transfers_failed);
   }

@@ -7,8 +7,8 @@
 #include <array>
 
 #include "base/host_port.hpp"
-#include "core/requests.hpp"
 #include "core/secret.hpp"
+#include "core/tallies.hpp"
 #include "core/traffic.hpp"
 #include "fabric/planner.hpp"
 
@@ -98,7 +98,7 @@ class Context {
   uint64_t transfers_submitted = 0;
   bool unflushed = false;  // for the next `make_visible`
   zcube_counters counters{};
-  Requests requests;
+  Tallies tallies;
   std::vector<Span> spans = std::vector<Span>(options.limits.chunk_spans);  // scratch for the chunk being posted
   std::string frame;                                                        // scratch for the frame being sent
 

@@ -23,6 +23,7 @@ void Core::set_ports(const std::vector<PortInfo>& ports) {
 
 void Core::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
   handle.id = ++context_.transfers_submitted;
+  if (scope == Fence::kTag) requests_.abort(subject);
   if (scope == Fence::kPeer) {
     const uint64_t incarnation = directory_.incarnation_of(subject);
     if (incarnation == 0) {
@@ -59,13 +60,13 @@ void Core::disconnect(zcube_peer id) {
 }
 
 void Core::tell_aborts() {
-  for (const Requests::Abort& abort : context_.requests.take_aborts()) directory_.tell(abort);
+  for (const Tallies::Abort& abort : context_.tallies.take_aborts()) directory_.tell(abort);
 }
 
 bool Core::submit(Transfer& transfer, bool at_once) {
   transfer.id = ++context_.transfers_submitted;
   ++context_.counters.transfers_pending;
-  if (transfer.tag != 0) context_.requests.join(transfer);
+  if (transfer.tag != 0) context_.tallies.join(transfer);
   dispatch(transfer, at_once);
   // Afterwards, while its chunks are already in flight.
   if (transfer.stage != Transfer::Stage::kEnded) context_.set_deadline(transfer, context_.now + transfer.timeout);
@@ -92,13 +93,14 @@ void Core::dispatch(Transfer& transfer, bool at_once) {
 
 void Core::cancel(Transfer& transfer) {
   if (transfer.stage == Transfer::Stage::kEnded || transfer.kind == Transfer::Kind::kFence) return;
+  if (transfer.kind == Transfer::Kind::kRequest) return requests_.abort(transfer.tag);
   if (transfer.stage == Transfer::Stage::kDialling) return directory_.fail_waiting(transfer, cancelled());
   directory_.session(transfer.session)->sender().cancel(transfer, cancelled());
   directory_.touch(transfer.session);
 }
 
 void Core::cancel_tag(zcube_peer id, zcube_tag tag) {
-  fail_part(id, tag, ZCUBE_ERR_CANCELLED, !context_.requests.all_told(tag));
+  fail_part(id, tag, ZCUBE_ERR_CANCELLED, !context_.tallies.all_told(tag));
   const Peer* peer = directory_.peer(id);
   if (peer == nullptr) return;
   for (const auto& [number, transfer] : absl::btree_map<uint64_t, Transfer*>(peer->waiting)) {
@@ -111,7 +113,7 @@ void Core::cancel_tag(zcube_peer id, zcube_tag tag) {
 }
 
 void Core::fail_part(zcube_peer id, zcube_tag tag, zcube_status status, bool last) {
-  context_.requests.fail_part(id, tag, status, last ? ++context_.transfers_submitted : 0);
+  context_.tallies.fail_part(id, tag, status, last ? ++context_.transfers_submitted : 0);
   Peer* peer = directory_.peer(id);
   if (last && !closing_ && peer != nullptr && peer->session == 0 && !peer->replaced) introducer_.reach(*peer);
 }
@@ -155,6 +157,7 @@ void Core::offered(const WireEvent& event) {
 
 void Core::deadline_reached(Transfer& transfer) {
   if (transfer.kind == Transfer::Kind::kFence) return target_.deadline_reached(transfer);
+  if (transfer.kind == Transfer::Kind::kRequest) return requests_.deadline_reached(transfer);
   if (transfer.stage != Transfer::Stage::kDialling) {
     directory_.session(transfer.session)->sender().deadline_reached(transfer);
     return directory_.touch(transfer.session);
@@ -171,7 +174,7 @@ Time Core::service() {
   introducer_.service();
   for (;;) {
     for (const SessionId id : target_.take_touched()) directory_.touch(id);
-    while (Transfer* last = context_.requests.take_ready()) {
+    while (Transfer* last = context_.tallies.take_ready()) {
       directory_.session(last->session)->sender().advance(*last);
       directory_.touch(last->session);
     }

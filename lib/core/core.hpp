@@ -5,7 +5,7 @@
 
 namespace zcube::detail {
 
-// The protocol, with no system calls, threads or clock. One thread tells it the time, gives it requests and events,
+// The protocol, with no system calls, threads or clock. One thread tells it the time, gives it work and events,
 // and then calls `service`. It acts through the Host.
 class Core {
  public:
@@ -17,6 +17,8 @@ class Core {
 
   void add_region(std::shared_ptr<const Region> region) { target_.add_region(std::move(region)); }
   void add_tag(zcube_tag tag) { target_.add_tag(tag); }
+  void open_request(Transfer& handle) { requests_.open(handle); }
+  void abort_request(zcube_tag tag) { requests_.abort(tag); }
   // `subject` is a tag, a region or a peer handle.
   void fence(Fence::Scope scope, uint64_t subject, Transfer& handle);
 
@@ -55,7 +57,8 @@ class Core {
 
   Context context_;
   Target target_{context_};
-  Directory directory_{context_, target_};
+  Requests requests_{context_, target_};
+  Directory directory_{context_, target_, requests_};
   Introducer introducer_{context_, directory_};
   bool closing_ = false;
 };

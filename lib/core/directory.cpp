@@ -57,7 +57,7 @@ void Directory::attach(Peer& peer, Session& session) {
   if (named == nullptr || naming_rank(peer) < naming_rank(*named)) session.link().name = peer.id;
   peer.courier ? spent_couriers_.push_back(peer.id) : context_.report(ZCUBE_EVENT_PEER_UP, peer.id);
   if (peer.dialled) session.want_lanes();
-  for (const Requests::Abort& abort : std::exchange(peer.aborts, {})) session.tell_abort(abort);
+  for (const Tallies::Abort& abort : std::exchange(peer.aborts, {})) session.tell_abort(abort);
   for (const auto& [id, transfer] : std::exchange(peer.waiting, {})) session.submit(*transfer);
   touch(peer.session);
 }
@@ -77,7 +77,7 @@ void Directory::fail_waiting(Transfer& transfer, const Outcome& why) {
   context_.finish(transfer);
 }
 
-void Directory::tell(const Requests::Abort& abort) {
+void Directory::tell(const Tallies::Abort& abort) {
   constexpr size_t kMostKept = 65'536;
   if (Session* session = session_with(incarnation_of(abort.peer))) {
     session->tell_abort(abort);
@@ -108,7 +108,7 @@ Session& Directory::start_session(Link link, const PortList& ports, Peer* dialle
   end_predecessors(link, ports);
   const SessionId id = link.id;
   const uint64_t incarnation = link.incarnation;
-  auto owned = std::make_unique<Session>(context_, lanes_, target_, std::move(link), ports);
+  auto owned = std::make_unique<Session>(context_, lanes_, target_, requests_, std::move(link), ports);
   Session& session = *owned;
   sessions_[id].session = std::move(owned);
   context_.sessions = sessions_.size();

@@ -14,7 +14,7 @@ struct Peer {
   SessionId session = 0;
   bool replaced = false;  // another incarnation has the address
   absl::btree_map<uint64_t, Transfer*> waiting;
-  std::vector<Requests::Abort> aborts;  // for its next session
+  std::vector<Tallies::Abort> aborts;  // for its next session
   bool courier = false;  // the engine's own, which delivers the aborts of a handle that the caller has given up
 
   // The present attempt to reach it.
@@ -29,7 +29,8 @@ struct Peer {
 // The handles and the sessions, and when each session next needs to run.
 class Directory {
  public:
-  Directory(Context& context, Target& target) : context_(context), target_(target) {}
+  Directory(Context& context, Target& target, Requests& requests)
+      : context_(context), target_(target), requests_(requests) {}
 
   Peer& add_peer(zcube_peer id, const PeerAddress& address);
   Peer* peer(zcube_peer id);
@@ -38,7 +39,7 @@ class Directory {
   // Ends the attempt to reach the peer, and the transfers that waited for it.
   void give_up(Peer& peer, const Outcome& why);
   void fail_waiting(Transfer& transfer, const Outcome& why);
-  void tell(const Requests::Abort& abort);
+  void tell(const Tallies::Abort& abort);
   // Those that have reached their peer, or given up.
   std::vector<zcube_peer> take_spent_couriers() { return std::exchange(spent_couriers_, {}); }
   static Outcome restarted(const Peer& peer);
@@ -78,6 +79,7 @@ class Directory {
 
   Context& context_;
   Target& target_;
+  Requests& requests_;
   LaneIndex lanes_;
   std::map<zcube_peer, Peer> peers_;
   absl::btree_map<zcube_peer, uint64_t> retired_;  // their incarnations

@@ -1,111 +1,67 @@
 #include "core/requests.hpp"
 
 namespace zcube::detail {
-namespace {
 
-constexpr size_t kMostOrphans = 65'536;
-
-uint32_t high_bits(zcube_tag tag) { return tag >> 32; }
-
-}  // namespace
-
-Requests::Request& Requests::record_of(zcube_tag tag) {
-  const auto [entry, fresh] = requests_.try_emplace(tag);
-  if (fresh && forgotten(tag)) entry->second.tally.status = ZCUBE_ERR_LIMIT;
-  return entry->second;
+void Requests::open(Transfer& handle) {
+  handle.id = ++context_.transfers_submitted;
+  target_.add_tag(handle.tag);
+  open_[handle.tag].handle = &handle;
+  context_.set_deadline(handle, context_.now + handle.timeout);
 }
 
-void Requests::join(Transfer& transfer) {
-  Request& request = record_of(transfer.tag);
-  request.joined = transfer.id;
-  if (transfer.has(ZCUBE_LAST)) {
-    transfer.tally = request.tally;
-    transfer.earlier = request.pending;
-    request.lasts.push_back(&transfer);
+void Requests::abort(zcube_tag tag) {
+  if (!is_open(tag)) return;
+  open_.at(tag).handle->winding_down = true;
+  fence(tag, {ZCUBE_ERR_CANCELLED, "the request was aborted"});
+}
+
+void Requests::deadline_reached(Transfer& handle) {
+  if (!is_open(handle.tag)) return target_.deadline_reached(handle);
+  const Request& request = open_.at(handle.tag);
+  fence(handle.tag,
+        {ZCUBE_ERR_TIMEOUT, absl::StrCat("the request timed out after ", milliseconds(handle.timeout), " ms: of its ",
+                                         handle.senders, " sender(s), ", request.bytes.size(), " had begun and ",
+                                         request.finished, " had sent ZCUBE_LAST")});
+}
+
+void Requests::joined(zcube_tag tag, uint64_t sender) {
+  if (!is_open(tag)) return;
+  Request& request = open_.at(tag);
+  if (!request.bytes.try_emplace(sender).second) return;
+  awaited_.emplace(sender, tag);
+  // Otherwise the first few would make it complete, and its fence would cut the others short.
+  if (request.bytes.size() > request.handle->senders) {
+    fence(tag, {ZCUBE_ERR_LIMIT, absl::StrCat("more engines used the request's tag than the ", request.handle->senders,
+                                              " that it was opened for")});
   }
-  ++request.pending;
 }
 
-void Requests::leave(const Transfer& transfer) {
-  Request& request = requests_.at(transfer.tag);
-  --request.pending;
-  if (std::erase(request.lasts, &transfer) != 0 && transfer.id > request.last_ended) {
-    request.last_ended = transfer.id;
-    request.lasts_peer = transfer.peer;
+void Requests::finished(zcube_tag tag, uint64_t sender, uint64_t bytes, const Outcome& outcome) {
+  joined(tag, sender);
+  if (!is_open(tag)) return;
+  Request& request = open_.at(tag);
+  request.bytes[sender] = bytes;
+  request.finished += awaited_.erase({sender, tag});
+  if (!outcome.ok() || request.finished == request.handle->senders) fence(tag, outcome);
+}
+
+void Requests::lost(uint64_t sender, const Outcome& why) {
+  for (;;) {
+    const auto entry = awaited_.lower_bound({sender, 0});
+    if (entry == awaited_.end() || entry->first != sender) return;
+    fence(entry->second, {why.status, "the request lost a sender: " + why.message});
   }
-  std::erase(ready_, &transfer);
-  // That a notice is unconfirmed says nothing about the data.
-  const zcube_status status = transfer.outcome.status == ZCUBE_ERR_UNCONFIRMED ? ZCUBE_OK : transfer.outcome.status;
-  request.tally.add(transfer.confirmed, status);
-  for (Transfer* last : request.lasts) {
-    if (last->id < transfer.id) continue;
-    last->tally.add(transfer.confirmed, status);
-    if (--last->earlier == 0 && last->stage == Transfer::Stage::kMoving) ready_.push_back(last);
+}
+
+void Requests::fence(zcube_tag tag, Outcome outcome) {
+  const Request request = std::move(open_.extract(tag).mapped());
+  Transfer& handle = *request.handle;
+  for (const auto& [sender, bytes] : request.bytes) {
+    awaited_.erase({sender, tag});
+    handle.confirmed += bytes;
   }
-  tidy(transfer.tag);
-}
-
-void Requests::fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, uint64_t last) {
-  Request& request = record_of(tag);
-  request.tally.add(0, status);
-  if (last != 0) {
-    request.joined = request.last_ended = last;
-    request.lasts_peer = peer;
-  }
-  tidy(tag);
-}
-
-void Requests::announced(const Transfer& transfer) {
-  Request& request = requests_.at(transfer.tag);
-  request.told = std::max(request.told, transfer.id);
-}
-
-bool Requests::all_told(zcube_tag tag) const {
-  const auto entry = requests_.find(tag);
-  return entry != requests_.end() && entry->second.told != 0 && entry->second.told == entry->second.joined;
-}
-
-Transfer* Requests::take_ready() {
-  if (ready_.empty()) return nullptr;
-  Transfer* transfer = ready_.back();
-  ready_.pop_back();
-  return transfer;
-}
-
-void Requests::let_go(zcube_tag tag, bool over) {
-  Request& request = requests_.at(tag);
-  --request.holders;
-  request.over = over;
-  tidy(tag);
-}
-
-void Requests::tidy(zcube_tag tag) {
-  Request& request = requests_.at(tag);
-  if (request.pending == 0 && request.last_ended > request.told) {
-    request.told = request.joined;
-    if (!request.over) aborts_.push_back({request.lasts_peer, tag, request.tally});
-  }
-  if (!request.idle()) return;
-  if (request.over) {
-    requests_.erase(tag);
-    return;
-  }
-  if (!std::exchange(request.orphaned, true)) orphans_.push_back(tag);
-  if (orphans_.size() <= kMostOrphans) return;
-  const zcube_tag oldest = orphans_.front();
-  orphans_.pop_front();
-  const auto entry = requests_.find(oldest);
-  if (entry == requests_.end()) return;
-  entry->second.orphaned = false;
-  if (!entry->second.idle()) return;
-  Range& range = forgotten_.try_emplace(high_bits(oldest), Range{oldest, oldest}).first->second;
-  range = {std::min(range.least, oldest), std::max(range.most, oldest)};
-  requests_.erase(entry);
-}
-
-bool Requests::forgotten(zcube_tag tag) const {
-  const auto entry = forgotten_.find(high_bits(tag));
-  return entry != forgotten_.end() && entry->second.least <= tag && tag <= entry->second.most;
+  handle.outcome = std::move(outcome);
+  target_.fence(Fence::kTag, tag, handle);
 }
 
 }  // namespace zcube::detail

@@ -1,76 +1,38 @@
 #pragma once
 
-#include <deque>
-#include <unordered_map>
-
-#include "core/transfer.hpp"
+#include "core/target.hpp"
 
 namespace zcube::detail {
 
-// What this engine has sent under each tag, for ZCUBE_LAST. It spans handles and sessions, so that no earlier
-// failure goes unreported.
+// The requests that this engine has opened as a target. Each waits for its senders, and then becomes its tag's fence.
+// Senders are known by their incarnations. Calls with any other tag do nothing.
 class Requests {
  public:
-  // The news that a request has failed, for a target that would otherwise wait for its ZCUBE_LAST.
-  struct Abort {
-    zcube_peer peer = 0;
-    zcube_tag tag = 0;
-    Tally tally;
+  Requests(Context& context, Target& target) : context_(context), target_(target) {}
 
-    Notice notice() const { return {.kind = Notice::kAbort, .status = tally.status, .tag = tag, .bytes = tally.bytes}; }
-  };
+  void open(Transfer& handle);
+  bool is_open(zcube_tag tag) const { return open_.contains(tag); }
+  void abort(zcube_tag tag);
+  void deadline_reached(Transfer& handle);
 
-  // In order of submission.
-  void join(Transfer& transfer);
-  void leave(const Transfer& transfer);
-  // For a part that is no transfer. With a fresh transfer id as `last`, it stands for a ZCUBE_LAST that has failed.
-  void fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, uint64_t last);
-  // The notice of a transfer with ZCUBE_LAST is on its way.
-  void announced(const Transfer& transfer);
-  // Whether the target has been sent the end of all that has joined under the tag.
-  bool all_told(zcube_tag tag) const;
-
-  // A transfer with ZCUBE_LAST whose earlier ones have all ended, if there is one.
-  Transfer* take_ready();
-  // Of requests whose transfers have all ended.
-  std::vector<Abort> take_aborts() { return std::exchange(aborts_, {}); }
-
-  // A session holds a tag for as long as it would learn of the tag's fence. `over`: the tag is void for good.
-  void hold(zcube_tag tag) { ++requests_.at(tag).holders; }
-  void let_go(zcube_tag tag, bool over);
+  void joined(zcube_tag tag, uint64_t sender);
+  // The sender's ZCUBE_LAST, or its abort.
+  void finished(zcube_tag tag, uint64_t sender, uint64_t bytes, const Outcome& outcome);
+  void lost(uint64_t sender, const Outcome& why);
 
  private:
   struct Request {
-    Tally tally;
-    uint32_t pending = 0;
-    uint32_t holders = 0;
-    bool over = false;
-    bool orphaned = false;  // it is in `orphans_`
-    std::vector<Transfer*> lasts;
-    // Transfer ids: the newest, the newest that the target has been told of, and the newest ZCUBE_LAST that has ended.
-    uint64_t joined = 0;
-    uint64_t told = 0;
-    uint64_t last_ended = 0;
-    zcube_peer lasts_peer = 0;
-
-    bool idle() const { return pending == 0 && holders == 0; }
-  };
-  struct Range {
-    zcube_tag least = 0;
-    zcube_tag most = 0;
+    Transfer* handle = nullptr;
+    absl::btree_map<uint64_t, uint64_t> bytes;  // by sender, for all that have joined
+    uint32_t finished = 0;
   };
 
-  Request& record_of(zcube_tag tag);
-  void tidy(zcube_tag tag);
-  bool forgotten(zcube_tag tag) const;
+  void fence(zcube_tag tag, Outcome outcome);
 
-  std::unordered_map<zcube_tag, Request> requests_;
-  std::deque<zcube_tag> orphans_;  // idle and perhaps still live, oldest first
-  // Around the orphans that have been dropped, by their high bits. A target counts its tags up from a random number, so
-  // that is one range for each target, and it ends below the tags in use.
-  std::unordered_map<uint32_t, Range> forgotten_;
-  std::vector<Transfer*> ready_;
-  std::vector<Abort> aborts_;
+  Context& context_;
+  Target& target_;
+  std::unordered_map<zcube_tag, Request> open_;
+  absl::btree_set<std::pair<uint64_t, zcube_tag>> awaited_;  // senders that have joined and not finished
 };
 
 }  // namespace zcube::detail

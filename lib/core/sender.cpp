@@ -45,7 +45,7 @@ void Sender::submit(Transfer& transfer, bool may_seat) {
 void Sender::join_tag(Transfer& transfer) {
   const auto [entry, fresh] = tags_.try_emplace(transfer.tag);
   if (fresh) {
-    context_.requests.hold(transfer.tag);
+    context_.tallies.hold(transfer.tag);
     stream_.append(AskAdmission{transfer.tag});
   }
   if (entry->second.state == TagUse::kRetired) transfer.outcome = fenced();
@@ -55,7 +55,7 @@ void Sender::join_tag(Transfer& transfer) {
 void Sender::drop_if_spent(zcube_tag tag) {
   const TagUse& use = tags_.at(tag);
   if (!use.members.empty() || use.state != TagUse::kRetired) return;
-  context_.requests.let_go(tag, use.issued_here);
+  context_.tallies.let_go(tag, use.issued_here);
   tags_.erase(tag);
 }
 
@@ -137,7 +137,7 @@ void Sender::announce(Transfer& transfer) {
   if (transfer.kind == Transfer::Kind::kMessage) kind = Notice::kMessage;
   if (transfer.has(ZCUBE_LAST)) {
     kind = Notice::kLast;
-    context_.requests.announced(transfer);
+    context_.tallies.announced(transfer);
   }
   stream_.append(Notice{transfer.id, kind, transfer.tally.status, transfer.tag, transfer.tally.bytes, transfer.note});
   if (transfer.outcome.ok() && transfer.tally.status != ZCUBE_OK) {
@@ -185,7 +185,7 @@ void Sender::fail_all(const Outcome& why, bool closed_at_peer) {
     end(transfer);
   }
   // Even a peer that seems dead may hold its tags still.
-  for (const auto& [tag, use] : tags_) context_.requests.let_go(tag, false);
+  for (const auto& [tag, use] : tags_) context_.tallies.let_go(tag, false);
 }
 
 void Sender::chunk_done(Lane& lane, Verdict verdict) {

@@ -26,9 +26,11 @@ Planner planner_for(const Context& context, const Link& link, size_t remote_port
 
 }  // namespace
 
-Session::Session(Context& context, LaneIndex& index, Target& target, Link link, const PortList& remote_ports)
+Session::Session(Context& context, LaneIndex& index, Target& target, Requests& requests, Link link,
+                 const PortList& remote_ports)
     : context_(context),
       target_(target),
+      requests_(requests),
       link_(std::move(link)),
       lanes_(context, index, link_, stream_, planner_for(context, link_, remote_ports.ports.size()), remote_ports),
       keeper_(context, link_, lanes_),
@@ -168,6 +170,11 @@ void Session::on(const PortList& ports) {
   keeper_.ports_changed();
 }
 
+void Session::on(const AskAdmission& record) {
+  tell(Admission{record.tag, target_.admit(link_.id, record.tag)});
+  requests_.joined(record.tag, link_.incarnation);
+}
+
 void Session::on(const Drained& record) {
   context_.unflushed = context_.unflushed || peer_defers_flush_;
   target_.drained(link_.id, record.fence);
@@ -181,23 +188,26 @@ void Session::on(const Notice& notice) {
   }
   if (leaving() || (is_abort && !target_.holds(notice.tag))) return;
   Outcome outcome{static_cast<zcube_status>(notice.status)};
-  if (!outcome.ok()) outcome.message = "the sender gave this tag up, or one of its transfers with it failed";
+  if (!outcome.ok()) outcome.message = link_.label + " gave this tag up, or one of its transfers with it failed";
   // A message says nothing of data. A write's success has its own flush.
   if (outcome.ok() && !is_message) {
     context_.unflushed = context_.unflushed || peer_defers_flush_;
     outcome = context_.make_visible();
   }
+  const bool is_last = is_abort || notice.kind == Notice::kLast;
   const bool queued =
-      notice.kind == Notice::kFlush ||
+      notice.kind == Notice::kFlush || (is_last && notice.data.empty() && requests_.is_open(notice.tag)) ||
       context_.host.deliver({.header = {.type = is_message ? ZCUBE_EVENT_MESSAGE : ZCUBE_EVENT_NOTIFICATION,
                                         .status = outcome.status,
                                         .peer = link_.name,
                                         .tag = notice.tag,
                                         .bytes = notice.bytes,
-                                        .flags = is_abort || notice.kind == Notice::kLast ? ZCUBE_LAST : 0},
+                                        .flags = is_last ? ZCUBE_LAST : 0},
                              .data = std::string(notice.data),
                              .error = outcome.message});
   if (!is_abort) tell(Receipt{notice.id, queued, outcome.status == notice.status});
+  if (!queued) outcome = {ZCUBE_ERR_LIMIT, "a sender's notification found the event queue full: call zcube_poll"};
+  if (is_last) requests_.finished(notice.tag, link_.incarnation, notice.bytes, outcome);
 }
 
 // The peer keeps its lanes until this end has drained, so that our writes can still end quiet.
@@ -240,6 +250,7 @@ void Session::end(const Ending& ending) {
   settle_closed_lanes();
   sender_.fail_all(ending.outcome, ending.closed_at_peer);
   target_.leave(link_.id);
+  requests_.lost(link_.incarnation, ending.outcome);
 }
 
 void Session::settle_closed_lanes() {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/requests.hpp"
 #include "core/sender.hpp"
-#include "core/target.hpp"
 #include "core/watchdog.hpp"
 
 namespace zcube::detail {
@@ -15,7 +15,8 @@ class Session final : public Guest {
     bool closed_at_peer = false;  // it has died, or has ended the session itself
   };
 
-  Session(Context& context, LaneIndex& index, Target& target, Link link, const PortList& remote_ports);
+  Session(Context& context, LaneIndex& index, Target& target, Requests& requests, Link link,
+          const PortList& remote_ports);
 
   void submit(Transfer& transfer, bool at_once = false);
   Sender& sender() { return sender_; }
@@ -36,7 +37,7 @@ class Session final : public Guest {
   const std::optional<Ending>& ending() const { return ending_; }
   bool leaving() const { return leave_by_ != kNever; }
   bool has_last_words() const { return !sender_.idle() || owes_abort(); }
-  void tell_abort(const Requests::Abort& abort) { aborts_end_ = stream_.append(abort.notice()); }
+  void tell_abort(const Tallies::Abort& abort) { aborts_end_ = stream_.append(abort.notice()); }
   const Outcome& leave_reason() const { return leave_reason_; }
   // The addresses at which the peer should be asked for an introduction now, if any.
   std::vector<HostPort> take_redials() { return std::exchange(redials_, {}); }
@@ -63,7 +64,7 @@ class Session final : public Guest {
   void on(const CloseLane& record) { lanes_.close_peers_lane(record.name); }
   void on(const PortList& ports);
   void on(const AskRegions& /*record*/) { target_.tell_regions(link_.id); }
-  void on(const AskAdmission& record) { tell(Admission{record.tag, target_.admit(link_.id, record.tag)}); }
+  void on(const AskAdmission& record);
   void on(const Drained& record);
   void on(const DefersFlush& /*record*/) { peer_defers_flush_ = true; }
   void on(const Notice& notice);
@@ -83,6 +84,7 @@ class Session final : public Guest {
 
   Context& context_;
   Target& target_;
+  Requests& requests_;
   Link link_;
   ControlStream stream_;
   Lanes lanes_;

@@ -99,7 +99,8 @@ void Target::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
   // A peer with no session will go by the clock. The pause keeps what it submits after the fence clear of doubt.
   const bool pauses = scope == Fence::kPeer && subject == 0;
   const Duration margin = context_.options.limits.clock_margin;
-  context_.set_deadline(handle, context_.now + (pauses ? std::min(margin, handle.timeout) : handle.timeout));
+  const Duration timeout = handle.kind == Transfer::Kind::kRequest ? handle.fence_timeout : handle.timeout;
+  context_.set_deadline(handle, context_.now + (pauses ? std::min(margin, timeout) : timeout));
   if (fences_.emplace(handle.id, std::move(open)).first->second.awaited.empty() && !pauses) finish(handle.id);
 }
 
@@ -136,7 +137,11 @@ void Target::finish(uint64_t fence) {
     regions_.erase(entry);
   }
   ++epoch_;
-  open.handle->outcome = context_.make_visible();
+  if (const Outcome visible = context_.make_visible(); !visible.ok()) {
+    open.handle->outcome = visible;
+    // A request has other errors, after which its memory is free.
+    open.handle->remote_quiet = open.handle->kind != Transfer::Kind::kRequest;
+  }
   context_.finish(*open.handle);
 }
 

@@ -29,7 +29,7 @@ class Target final : public Placer {
   // Ids must ascend.
   void add_region(std::shared_ptr<const Region> region);
   void add_tag(zcube_tag tag) { tags_.try_emplace(tag); }
-  // `subject` is a tag, a region or a session, 0 for none. `handle` is finished when the fence ends, `handle.timeout`
+  // `subject` is a tag, a region or a session, 0 for none. `handle` is finished when the fence ends, by its timeout
   // at the latest.
   void fence(Fence::Scope scope, uint64_t subject, Transfer& handle);
   // The incarnation's later sessions get no use of regions for what it has submitted by `time`.

@@ -31,7 +31,7 @@ struct Tally {
 
 // Something that the caller waits for. Its owner keeps it alive, and leaves it alone, until Host::finish.
 struct Transfer {
-  enum class Kind : uint8_t { kData, kMessage, kFence };
+  enum class Kind : uint8_t { kData, kMessage, kFence, kRequest };
   enum class Stage : uint8_t {
     kDialling,   // its peer has no session yet
     kPreparing,  // for its remote regions, its tag's admission or its seat
@@ -41,7 +41,7 @@ struct Transfer {
     kEnded,
   };
 
-  // The request.
+  // What the caller asked for.
   Kind kind = Kind::kData;
   Op op = Op::kWrite;
   uint32_t flags = 0;
@@ -54,6 +54,8 @@ struct Transfer {
   uint64_t bytes = 0;
   std::shared_ptr<const RegionMap> local_map;
   bool local_host_memory = false;  // all of it
+  uint32_t senders = 0;            // these two are a request's
+  Duration fence_timeout{};
 
   // The result. An error in `outcome` before the end means that the transfer is winding down.
   Outcome outcome;
@@ -66,7 +68,7 @@ struct Transfer {
   Stage stage = Stage::kDialling;
   SessionId session = 0;
   Time deadline = kNever;
-  bool winding_down = false;  // `deadline` now bounds the drain, not the transfer
+  bool winding_down = false;  // it was cancelled or ran late, so `deadline` now bounds the drain
   std::shared_ptr<const RegionMap> remote_map;
   RegionIds remote_regions;
   bool host_memory = false;  // at both ends
@@ -93,13 +95,15 @@ struct Transfer {
   } spray;
 
   bool has(uint32_t flag) const { return (flags & flag) != 0; }
+  bool ends_in_fence() const { return kind == Kind::kFence || kind == Kind::kRequest; }
   bool notifies() const { return kind == Kind::kMessage || has(ZCUBE_NOTIFY | ZCUBE_LAST); }
   // Completes the result, so that a caller who looks only at the status still learns of late bytes.
   void conclude() {
     cause = outcome.status;
     if (remote_quiet) return;
     outcome.status = ZCUBE_ERR_MAY_LAND;
-    outcome.message += "; its bytes may still land, until the peer fences them";
+    outcome.message += kind == Kind::kRequest ? "; the request is not fenced, so do not reuse its memory"
+                                              : "; its bytes may still land, until the peer fences them";
   }
 };
 

@@ -114,8 +114,11 @@ void Driver::end_tickets(const Outcome& why, bool fences_hold) {
   }
   while (Ticket* ticket = live_.front()) {
     const bool is_fence = ticket->kind == Transfer::Kind::kFence;
-    if (!is_fence || !fences_hold) ticket->outcome.status = is_fence ? ZCUBE_ERR_SYSTEM : why.status;
-    ticket->remote_quiet = ticket->op == Op::kRead || ticket->bytes == 0 || ticket->stage < Transfer::Stage::kMoving;
+    const bool unfenced = ticket->ends_in_fence() && !fences_hold;
+    if (unfenced || !is_fence) ticket->outcome.status = unfenced ? ZCUBE_ERR_SYSTEM : why.status;
+    ticket->remote_quiet = ticket->kind == Transfer::Kind::kRequest ? fences_hold
+                                                                    : ticket->op == Op::kRead || ticket->bytes == 0 ||
+                                                                          ticket->stage < Transfer::Stage::kMoving;
     unless_out_of_memory([&] { ticket->outcome.message = why.message; });
     unless_out_of_memory([&] { ticket->conclude(); });
     finish(*ticket);
@@ -256,12 +259,12 @@ void Driver::finish(Transfer& transfer) {
 }
 
 void Driver::report(Ticket& ticket) {
-  if (ticket.fails_unseen()) {
+  const Ticket::Owed owed = ticket.settle();
+  if (owed == Ticket::Owed::kNothing) return;
+  if (owed == Ticket::Owed::kEventAndWarning) {
     const std::string warning = ticket.unseen_warning();
     if (core_) return core_->report_unseen(ticket.completion(), warning);
     if (!warning.empty()) commons_.mailbox->warn_after_close(warning);
-  } else if (!(ticket.outcome.ok() ? ticket.report_success : ticket.report_failure)) {
-    return;
   }
   commons_.events.add(ticket.completion());
 }

@@ -106,7 +106,7 @@ void Engine::deregister(zcube_region region) {
   });
 }
 
-zcube_peer Engine::connect(const PeerAddress& address) {
+zcube_peer Engine::connect(const PeerAddress& address, std::shared_ptr<const Cache> cache) {
   const std::lock_guard lock(handles_mutex_);
   if (dialled_handles_.size() >= kMaxPeers) {
     throw Error(ZCUBE_ERR_LIMIT,
@@ -115,8 +115,16 @@ zcube_peer Engine::connect(const PeerAddress& address) {
   }
   const zcube_peer peer = ++commons_.last_peer;
   post([peer, address](Core& core) { core.connect(peer, address); });
-  dialled_handles_.insert(peer);
+  dialled_handles_.emplace(peer, std::move(cache));
   return peer;
+}
+
+std::shared_ptr<const Cache> Engine::cache_of(zcube_peer peer) {
+  const std::lock_guard lock(handles_mutex_);
+  const auto entry = dialled_handles_.find(peer);
+  if (entry != dialled_handles_.end() && entry->second) return entry->second;
+  throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
+              "the peer's handle has no cache, or was given up: connect with the description of the peer's cache");
 }
 
 void Engine::disconnect(zcube_peer peer) {
@@ -133,13 +141,17 @@ std::vector<zcube_path> Engine::paths(zcube_peer peer) {
   return std::move(*found);
 }
 
-void Engine::submit(Ticket& ticket) {
-  check_peer(ticket.peer);
+void Engine::check_room() const {
   if (commons_.tickets + commons_.events.completions() >= kMaxPendingTransfers) {
     throw Error(ZCUBE_ERR_LIMIT,
                 absl::StrCat("an engine holds ", kMaxPendingTransfers,
-                             " pending transfers and unread completion events at most: wait or poll first"));
+                             " pending transfers, requests and unread completion events at most: wait or poll first"));
   }
+}
+
+void Engine::submit(Ticket& ticket) {
+  check_peer(ticket.peer);
+  check_room();
   if (ticket.timeout == Duration{}) ticket.timeout = transfer_timeout_;
   try {
     commons_.registry.bind(ticket);
@@ -174,6 +186,25 @@ void Engine::refuse_part(zcube_peer peer, zcube_tag tag, zcube_status status, bo
   }
 }
 
+zcube_tag Engine::open_request(Ticket& ticket) {
+  check_room();
+  ticket.kind = Transfer::Kind::kRequest;
+  ticket.fence_timeout = fence_timeout_;
+  if (ticket.timeout == Duration{}) ticket.timeout = transfer_timeout_;
+  const std::lock_guard lock(tags_mutex_);
+  ticket.tag = next_tag_;
+  hand_to_driver(ticket, [&ticket](Core& core) { core.open_request(ticket); });
+  return next_tag_++;
+}
+
+void Engine::abort_request(zcube_tag tag) {
+  const std::lock_guard lock(tags_mutex_);
+  check_issued(tag);
+  if (live_tags_.contains(tag))
+    throw Error(ZCUBE_ERR_INVALID_ARGUMENT, "the tag is from zcube_tag_create: retire it with zcube_fence_tag");
+  post([tag](Core& core) { core.abort_request(tag); });
+}
+
 zcube_tag Engine::create_tag() {
   const std::lock_guard lock(tags_mutex_);
   if (live_tags_.size() >= kMaxTags) {
@@ -186,13 +217,17 @@ zcube_tag Engine::create_tag() {
   return tag;
 }
 
-Ticket::Ref Engine::fence_tag(zcube_tag tag, Duration timeout, bool report_failure) {
-  const std::lock_guard lock(tags_mutex_);
+void Engine::check_issued(zcube_tag tag) const {
   if (tag < first_tag_ || tag >= next_tag_) {
     throw Error(ZCUBE_ERR_INVALID_ARGUMENT,
                 absl::StrCat("this engine never issued the tag ", tag,
                              ": only the target fences a tag; a sender calls zcube_cancel_tag"));
   }
+}
+
+Ticket::Ref Engine::fence_tag(zcube_tag tag, Duration timeout, bool report_failure) {
+  const std::lock_guard lock(tags_mutex_);
+  check_issued(tag);
   Ticket::Ref ticket = fence(Fence::kTag, tag, timeout, report_failure);
   live_tags_.erase(tag);
   return ticket;

@@ -3,6 +3,7 @@
 #include <shared_mutex>
 #include <unordered_set>
 
+#include "engine/cache.hpp"
 #include "engine/driver.hpp"
 #include "engine/metrics_endpoint.hpp"
 
@@ -19,7 +20,9 @@ class Engine {
   zcube_region register_memory(const Memory& memory);
   void deregister(zcube_region region);
 
-  zcube_peer connect(const PeerAddress& address);
+  // `cache` is null unless the address came in its description.
+  zcube_peer connect(const PeerAddress& address, std::shared_ptr<const Cache> cache);
+  std::shared_ptr<const Cache> cache_of(zcube_peer peer);
   void disconnect(zcube_peer peer);
   std::vector<zcube_path> paths(zcube_peer peer);
 
@@ -28,6 +31,9 @@ class Engine {
   void cancel_tag(zcube_peer peer, zcube_tag tag);
   // A transfer with the tag was not submitted.
   void refuse_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last) noexcept;
+  // Gives the ticket its tag.
+  zcube_tag open_request(Ticket& ticket);
+  void abort_request(zcube_tag tag);
   zcube_tag create_tag();
   Ticket::Ref fence_tag(zcube_tag tag, Duration timeout, bool report_failure);
   Ticket::Ref fence_peer(zcube_peer peer, Duration timeout, bool report_failure);
@@ -46,6 +52,8 @@ class Engine {
   auto ask(const Question& question);
   Ticket::Ref fence(Fence::Scope scope, uint64_t subject, Duration timeout, bool report_failure);
   void check_peer(zcube_peer peer) const;
+  void check_issued(zcube_tag tag) const;
+  void check_room() const;
 
   const Duration transfer_timeout_;
   const Duration fence_timeout_;
@@ -59,10 +67,10 @@ class Engine {
 
   std::mutex tags_mutex_;
   zcube_tag next_tag_ = first_tag_;
-  std::unordered_set<zcube_tag> live_tags_;
+  std::unordered_set<zcube_tag> live_tags_;  // the bare ones: a request counts as its ticket
 
   std::mutex handles_mutex_;
-  std::unordered_set<zcube_peer> dialled_handles_;
+  std::unordered_map<zcube_peer, std::shared_ptr<const Cache>> dialled_handles_;
 
   std::mutex endpoint_mutex_;
   std::optional<MetricsEndpoint> metrics_endpoint_;

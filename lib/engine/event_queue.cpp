@@ -9,6 +9,10 @@ namespace {
 // Past this, the changes of the peer with the oldest handle are dropped.
 constexpr size_t kMostStates = kMaxPeers;
 
+bool is_end(const Event& event) {
+  return event.header.type == ZCUBE_EVENT_COMPLETION || event.header.type == ZCUBE_EVENT_REQUEST;
+}
+
 }  // namespace
 
 bool EventQueue::is_state(const Event& event) {
@@ -17,7 +21,7 @@ bool EventQueue::is_state(const Event& event) {
 }
 
 bool EventQueue::add(Event event) {
-  const bool is_completion = event.header.type == ZCUBE_EVENT_COMPLETION;
+  const bool is_completion = is_end(event);
   const size_t length = event.header.length = event.data.size();
   if (!is_completion && !is_state(event) && (size_ >= kMaxQueuedEvents || bytes_ + length > kMaxQueuedEventBytes)) {
     return false;
@@ -57,7 +61,7 @@ void EventQueue::coalesce(Events::iterator event) {
 
 Event EventQueue::remove(Events::iterator event) {
   if (is_state(*event)) states_.erase(key_of(*event));
-  if (event->header.type == ZCUBE_EVENT_COMPLETION) --completions_;
+  if (is_end(*event)) --completions_;
   --size_;
   bytes_ -= event->data.size();
   Event taken = std::move(*event);

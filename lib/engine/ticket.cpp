@@ -22,7 +22,7 @@ bool Ticket::wait(Time until) {
 }
 
 bool Ticket::sleep(Time until) {
-  slept_ = true;
+  watched_ = true;
   std::unique_lock lock(mutex_);
   return wait_until(end_, lock, until, [&] { return ended_.load(); });
 }
@@ -31,8 +31,37 @@ void Ticket::cancel() {
   if (!ended_) mailbox->post({[ticket = std::shared_ptr<Ticket>(share())](Core& core) { core.cancel(*ticket); }});
 }
 
+void Ticket::on_end(std::function<void()> callback) {
+  watched_ = true;
+  std::unique_lock lock(mutex_);
+  if (!ended_) return callbacks_.push_back(std::move(callback));
+  lock.unlock();
+  callback();
+}
+
+// The caller knows of its own cancel, but not of a sender's.
+bool Ticket::fails_unseen() const {
+  const bool own_cancel = outcome.status == ZCUBE_ERR_CANCELLED && (kind != Kind::kRequest || winding_down);
+  return !outcome.ok() && !report_failure && !seen && !own_cancel;
+}
+
+Ticket::Owed Ticket::settle() {
+  const bool let_go = one_side_gone_.exchange(true);
+  if ((let_go && detached_) || (outcome.ok() ? report_success : report_failure)) return Owed::kEvent;
+  return let_go && fails_unseen() ? Owed::kEventAndWarning : Owed::kNothing;
+}
+
+void Ticket::detach(void* its_user) {
+  if (report_success) throw Error(ZCUBE_ERR_INVALID_ARGUMENT, "the transfer ends by an event already: release it");
+  detached_user_ = its_user;
+  detached_ = true;
+  if (!one_side_gone_.exchange(true)) return;
+  if (!mailbox->post({[event = completion()](Core& core) { core.report_unseen(event, {}); }}))
+    throw Error(ZCUBE_ERR_CLOSED, "the engine has been shut down: wait for the handle");
+}
+
 void Ticket::drop() {
-  if (!one_side_gone_.exchange(true) || !is_news()) return;
+  if (!one_side_gone_.exchange(true) || !fails_unseen()) return;
   if (mailbox->post(
           {[failure = completion(), line = unseen_warning()](Core& core) { core.report_unseen(failure, line); }}))
     return;
@@ -42,16 +71,17 @@ void Ticket::drop() {
 std::string Ticket::unseen_warning() const {
   // A last message before a disconnect is common, and no data is lost with it.
   if (kind == Kind::kMessage && outcome.status == ZCUBE_ERR_CLOSED) return {};
-  return "a transfer failed, and nobody waited for it: " + outcome.message;
+  return absl::StrCat(kind == Kind::kRequest ? "a request" : "a transfer",
+                      " failed, and nobody waited for it: ", outcome.message);
 }
 
 Event Ticket::completion() const {
-  return {.header = {.type = ZCUBE_EVENT_COMPLETION,
+  return {.header = {.type = kind == Kind::kRequest ? ZCUBE_EVENT_REQUEST : ZCUBE_EVENT_COMPLETION,
                      .status = outcome.status,
                      .peer = peer,
                      .tag = tag,
                      .bytes = confirmed,
-                     .user = user,
+                     .user = detached_ ? detached_user_.load() : user,
                      .remote_quiet = remote_quiet,
                      .cause = cause},
           .error = outcome.message};
@@ -74,10 +104,11 @@ void TicketList::remove(Ticket& ticket) {
 void Ticket::publish_end(Time now) {
   elapsed = now - submitted_at;
   ended_ = true;
-  if (!slept_) return;
-  // A sleeper is now either waiting, or has yet to look at `ended_`.
+  if (!watched_) return;
+  // After this, a sleeper is waiting and a callback is stored, or they have yet to look at `ended_`.
   { const std::lock_guard lock(mutex_); }
   end_.notify_all();
+  for (const auto& callback : callbacks_) callback();
 }
 
 }  // namespace zcube::detail

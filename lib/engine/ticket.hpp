@@ -32,9 +32,13 @@ class Ticket : public Transfer {
   Event completion() const;
   // Empty if the event is enough.
   std::string unseen_warning() const;
-  // The caller lets its handle go, and the engine ends the ticket. Whichever comes second reports an unseen failure.
+  void on_end(std::function<void()> callback);
+
+  // The caller lets its handle go, and the engine ends the ticket. Whichever comes second makes the event that is owed.
   void drop();
-  bool fails_unseen() { return !outcome.ok() && one_side_gone_.exchange(true) && is_news(); }
+  void detach(void* its_user);
+  enum class Owed : uint8_t { kNothing, kEvent, kEventAndWarning };
+  Owed settle();
 
   void* user = nullptr;
   bool report_success = false;
@@ -52,14 +56,17 @@ class Ticket : public Transfer {
   Ticket() { submitted_at = Clock::now(); }
   friend class TicketList;
   bool sleep(Time until);
-  bool is_news() const { return !report_failure && !seen && outcome.status != ZCUBE_ERR_CANCELLED; }
+  bool fails_unseen() const;
 
   Ticket* previous_ = nullptr;
   Ticket* next_ = nullptr;
   std::atomic<unsigned> references_{1};
   std::atomic<bool> ended_{false};
-  std::atomic<bool> slept_{false};
+  std::atomic<bool> watched_{false};  // by a sleeper or a callback
   std::atomic<bool> one_side_gone_{false};
+  std::atomic<void*> detached_user_{nullptr};
+  std::atomic<bool> detached_{false};
+  std::vector<std::function<void()>> callbacks_;
   std::mutex mutex_;
   std::condition_variable end_;
 };

@@ -5,8 +5,8 @@ target_link_libraries(conformance_support PUBLIC zcube::zcube GTest::gtest Threa
 # One suite for every wire; support.hpp lists the variables that choose it.
 add_library(conformance_suite OBJECT
   main.cpp child.cpp fork_test.cpp
-  bad_input_test.cpp churn_test.cpp engine_test.cpp events_test.cpp fast_paths_test.cpp peers_test.cpp regions_test.cpp
-  requests_test.cpp transfers_test.cpp wrapper_test.cpp)
+  bad_input_test.cpp caches_test.cpp churn_test.cpp engine_test.cpp events_test.cpp fast_paths_test.cpp peers_test.cpp
+  regions_test.cpp requests_test.cpp tags_test.cpp transfers_test.cpp wrapper_test.cpp)
 target_link_libraries(conformance_suite PUBLIC conformance_support ${CMAKE_DL_LIBS})
 if(ZCUBE_SANITIZE)
   target_compile_definitions(conformance_suite PRIVATE ZCUBE_SANITIZED)
@@ -25,7 +25,7 @@ add_test(NAME conformance COMMAND conformance_test)
 add_executable(instant_verbs_test instant_faults_test.cpp instant_ports_test.cpp instant_verbs_test.cpp)
 target_link_libraries(instant_verbs_test PRIVATE conformance_suite instant_verbs)
 add_test(NAME instant_verbs COMMAND instant_verbs_test
-         --gtest_filter=Placement.*:Packing.*:Polling.*:TinySegments.*:LowLatency.*:Tags.*:Fences.*:Events.*:RdmaPorts.*:DeferredWrites.*:Visibility.*:FaultyDevice.*:UnknownSender.*:Forking.AChildThat*)
+         --gtest_filter=Placement.*:Packing.*:Polling.*:TinySegments.*:LowLatency.*:Tags.*:Requests.*:Fences.*:Events.*:RdmaPorts.*:DeferredWrites.*:Visibility.*:FaultyDevice.*:UnknownSender.*:Forking.AChildThat*)
 set_tests_properties(instant_verbs PROPERTIES ENVIRONMENT ZCUBE_TEST_WIRE=verbs)
 
 set_tests_properties(conformance instant_verbs PROPERTIES LABELS quick TIMEOUT 900)

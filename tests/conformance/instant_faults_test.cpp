@@ -79,14 +79,13 @@ TEST_F(FaultyDevice, ThatCannotReadFromItselfIsNamed) {
 
 TEST_F(FaultyDevice, ThatKeepsAQueuePairHasItDisabled) {
   ASSERT_OK(write(0));
-  EXPECT_GT(instant_verbs::writable_queue_pairs(), 0U);
   instant_verbs::stalled = true;
   const uint64_t posted = a.stats().chunks_posted;
   const Transfer held = a.write(to_b, {whole(source, target)}, {.tag = tag});
   ASSERT_TRUE(eventually([&] { return a.stats().chunks_posted > posted; }));
   instant_verbs::destroy_qp_error = EBUSY;
   ASSERT_OK(forced_fence().wait());
-  EXPECT_EQ(instant_verbs::writable_queue_pairs(), 0U);
+  EXPECT_EQ(instant_verbs::writable_undestroyed_pairs(), 0U);
   EXPECT_TRUE(stays_quiet(target, [&] {
     repair();
     EXPECT_STATUS(held.wait(), ZCUBE_ERR_FENCED);
@@ -101,6 +100,18 @@ TEST_F(FaultyDevice, ThatCannotStopAQueuePairFailsTheFenceAndLosesItsKeys) {
   instant_verbs::destroy_qp_error = instant_verbs::modify_qp_error = EBUSY;
   EXPECT_ERROR(forced_fence().wait(), ZCUBE_ERR_SYSTEM, "neither destroy nor disable");
   EXPECT_LE(instant_verbs::registered_bytes, registered - target.size());
+  EXPECT_GT(instant_verbs::writable_undestroyed_pairs(), 0U);
+}
+
+TEST_F(FaultyDevice, ThatCannotStopAQueuePairKeepsARequestsMemory) {
+  const Request request = b.open_request(1);
+  tag = request.tag;
+  ASSERT_OK(write(0));
+  instant_verbs::destroy_qp_error = instant_verbs::modify_qp_error = EBUSY;
+  instant_verbs::stalled = true;
+  ASSERT_OK(zcube_request_abort(b.engine(), tag));
+  EXPECT_ERROR(request.wait(), ZCUBE_ERR_MAY_LAND, "do not reuse");
+  EXPECT_EQ(request.result().cause, ZCUBE_ERR_SYSTEM);
 }
 
 TEST_F(FaultyDevice, ThatIsGoneHasFenced) {

@@ -70,6 +70,7 @@ TEST_F(Packing, GivesItsRoomBackWhenUnused) {
   Node one_a(End::kA, {{"ports", "instant0"}, {"lanes_per_path", "1"}}), one_b(End::kB, {{"ports", "instant1"}});
   const Bytes from = one_a.patterned(64 * KiB), to = one_b.zeros(from.size());
   const zcube_peer peer = one_a.connect(one_b.address());
+  ASSERT_OK(one_a.write(peer, {whole(from, to)}).wait());
   const uint64_t before = instant_verbs::registered_bytes;
   ASSERT_OK(one_a.write(peer, in_pieces(from, to, 256)).wait());
   EXPECT_GT(instant_verbs::registered_bytes, before + 256 * KiB);

@@ -233,6 +233,14 @@ Transfer Node::send(zcube_peer peer, std::string_view message) {
   return start(zcube_send, engine_, peer, message.data(), message.size());
 }
 
+Request Node::open_request(uint32_t senders, uint32_t timeout_ms) {
+  const auto options = sized(zcube_request_options{.senders = senders, .timeout_ms = timeout_ms});
+  zcube_tag tag = 0;
+  zcube_transfer* request = nullptr;
+  require(zcube_request_open(engine_, &options, &tag, &request));
+  return {Transfer(request), tag};
+}
+
 zcube_tag Node::create_tag() {
   zcube_tag tag = 0;
   require(zcube_tag_create(engine_, &tag));

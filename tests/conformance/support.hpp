@@ -110,6 +110,10 @@ class Transfer {
   std::shared_ptr<zcube_transfer> handle_;
 };
 
+struct Request : Transfer {
+  zcube_tag tag = 0;
+};
+
 struct Event : zcube_event {
   std::string data;
 };
@@ -140,6 +144,7 @@ class Node {
   Transfer write(zcube_peer peer, const Segments& segments, const zcube_options& options = {});
   Transfer read(zcube_peer peer, const Segments& segments, const zcube_options& options = {});
   Transfer send(zcube_peer peer, std::string_view message);
+  Request open_request(uint32_t senders, uint32_t timeout_ms = 0);
   zcube_tag create_tag();
   Transfer fence_tag(zcube_tag tag, uint32_t timeout_ms = 0);
   Transfer fence_peer(zcube_peer peer, uint32_t timeout_ms = 0);

@@ -29,7 +29,29 @@ zcube::Event next_event(zcube::Engine& engine, zcube_event_type type) {
   }
 }
 
-TEST(Wrapper, RunsARequest) {
+TEST(Wrapper, MovesBlocksUnderARequest) {
+  std::vector<uint8_t> source(8 * KiB), target(8 * KiB);
+  fill(source, 1);
+  zcube::Engine a = wrapped(End::kA), b = wrapped(End::kB);
+  const zcube::Region local = a.register_memory(source.data(), source.size());
+  const zcube::Region remote = b.register_memory(target.data(), target.size(), kReadWrite);
+  const zcube::Cache cache = a.create_cache({{at(source), 2, 4 * KiB}});
+  const zcube::Peer to_b = a.connect(b.create_cache({{at(target), 2, 4 * KiB}}).description());
+
+  const zcube::Request request = b.open_request(1);
+  a.write_blocks(to_b, cache, {{1, 0}, {1, 0}}, {.flags = ZCUBE_LAST, .tag = request.tag}).detach(&a);
+  EXPECT_EQ(request.get().bytes, 8 * KiB);
+  EXPECT_TRUE(same(target, source));
+  EXPECT_EQ(next_event(a, ZCUBE_EVENT_COMPLETION).user, &a);
+  EXPECT_EQ(a.read_blocks(to_b, cache, {{0}, {1}, {.length = 16}}).get().bytes, 16U);
+  EXPECT_EQ(thrown_by([&] { a.write_blocks(to_b, cache, {{0, 1}, {1}}).get(); }), ZCUBE_ERR_INVALID_ARGUMENT);
+
+  const zcube::Request aborted = b.open_request(1);
+  b.abort_request(aborted.tag);
+  EXPECT_EQ(aborted.wait().status, ZCUBE_ERR_CANCELLED);
+}
+
+TEST(Wrapper, RunsATagByHand) {
   std::vector<uint8_t> source(8 * KiB), target(8 * KiB);
   fill(source, 1);
   zcube::Engine a = wrapped(End::kA), b = wrapped(End::kB);

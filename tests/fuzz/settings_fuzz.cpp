@@ -1,6 +1,7 @@
-// Settings files, the settings' values, addresses and the fabric file.
+// Settings files, the settings' values, addresses, the descriptions of caches and the fabric file.
 #include <set>
 
+#include "engine/cache.hpp"
 #include "engine/pci.hpp"
 #include "engine/settings.hpp"
 #include "fuzzer.hpp"
@@ -53,6 +54,15 @@ Inputs address_seeds() {
   return {"10.0.0.1:7000/00000000000000ab", "[fe80::1%eth0]:7000", "::ffff:1.2.3.4", " node-1.example : 1-2 ", ":0"};
 }
 
+bool feed_cache(std::string_view input) {
+  return parses(ZCUBE_ERR_INVALID_ARGUMENT, [&] {
+    const Cache cache = Cache::parse(input);
+    expect(Cache::parse(cache.description()).description() == cache.description(), "a cache reads back the same");
+  });
+}
+
+Inputs cache_seeds() { return {Cache("10.0.0.1:7000/00000000000000ab", {{4096, 8, 64, 128}}).description()}; }
+
 bool feed_fabric_file(std::string_view input) {
   return parses(ZCUBE_ERR_CONFIG, [&] {
     const FabricFile file = read_fabric_file(as_file(input));
@@ -75,6 +85,7 @@ Inputs fabric_file_seeds() {
 const Fuzzer settings_file_fuzzer("settings_file", feed_settings_file, settings_file_seeds);
 const Fuzzer setting_fuzzer("setting", feed_setting, setting_seeds);
 const Fuzzer address_fuzzer("address", feed_address, address_seeds);
+const Fuzzer cache_fuzzer("cache", feed_cache, cache_seeds);
 const Fuzzer fabric_file_fuzzer("fabric_file", feed_fabric_file, fabric_file_seeds);
 
 }  // namespace

@@ -21,7 +21,7 @@ add_test(NAME simulation COMMAND simulate 2000)
 set_tests_properties(simulation PROPERTIES LABELS quick)
 
 # The simulation must notice when one line of the core is taken out. The changed file's definitions come first
-# on the link line, and so hide the library's.
+# on the link line, and so hide the library's. So the line must be in a function that no other file has inlined.
 function(mutant name file line replacement expected)
   set(original ${PROJECT_SOURCE_DIR}/lib/core/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
@@ -41,9 +41,10 @@ endfunction()
 mutant(without_lane_fence sender.cpp "(transfer.op == Op::kRead) continue" "(transfer.id != 0) continue" "quiet:")
 mutant(without_forced_fence target.cpp "guests_.at(session).guest->cut_off()" "" "(fence|regions):")
 mutant(without_barrier session.cpp "lane.barrier = frame.position" "lane.barrier = frame.position * 0" "(fence|regions):")
-mutant(without_fence_between_sessions target.cpp "visitor.fenced_at})" "0})" "fence:")
+mutant(without_fence_between_sessions target.cpp "stamp_of(time))" "stamp_of(time) * 0)" "fence:")
 mutant(without_region_history remote_regions.cpp "may_precede(transfer, coverage.reused_at())" "false" "regions:")
 mutant(without_flush_read cutter.cpp "flushes && keys" "flushes && count > 99 && keys" "visible:")
 mutant(without_abort directory.cpp "session->tell_abort(abort)" "std::ignore = abort" "once: a target never heard")
+mutant(without_every_sender requests.cpp "request.finished == request.handle->senders" "request.finished > 0" "request:")
 mutant(without_duplicate_suppression control_stream.cpp "incoming_.append(fresh)"
        "incoming_.append(position < received_ ? bytes : fresh)" "once: a notice arrived twice")

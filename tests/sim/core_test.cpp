@@ -249,16 +249,16 @@ TEST(Sessions, WritesToAPeerThatLeavesEndQuiet) {
   EXPECT_EQ(job.outcome.status, ZCUBE_ERR_PEER_LOST);
 }
 
-TEST(Requests, AForgottenTagFailsItsLastAndNoNewerOne) {
+TEST(Tallies, AForgottenTagFailsItsLastAndNoNewerOne) {
   constexpr zcube_tag kFirst = uint64_t{7} << 40, kCount = 70'000;
-  Requests requests;
+  Tallies tallies;
   const auto last_of = [&](zcube_tag tag) {
     Transfer last{.flags = ZCUBE_LAST, .tag = tag};
-    requests.join(last);
-    requests.leave(last);
+    tallies.join(last);
+    tallies.leave(last);
     return last.tally.status;
   };
-  for (zcube_tag tag = kFirst; tag < kFirst + kCount; ++tag) requests.fail_part(1, tag, ZCUBE_ERR_TIMEOUT, 0);
+  for (zcube_tag tag = kFirst; tag < kFirst + kCount; ++tag) tallies.fail_part(1, tag, ZCUBE_ERR_TIMEOUT, 0);
   EXPECT_EQ(last_of(kFirst), ZCUBE_ERR_LIMIT);
   EXPECT_EQ(last_of(kFirst + kCount - 1), ZCUBE_ERR_TIMEOUT);
   EXPECT_EQ(last_of(kFirst + kCount), ZCUBE_OK);

@@ -117,6 +117,18 @@ Job& Node::fence(Fence::Scope scope, uint64_t subject, Duration timeout) {
   return job;
 }
 
+Job& Node::open_request(zcube_tag tag, uint32_t senders, Duration timeout, Duration fence_timeout) {
+  Job& job = cluster_.referee.add(incarnation_);
+  job.kind = Transfer::Kind::kRequest;
+  job.tag = tag;
+  job.senders = senders;
+  job.timeout = timeout;
+  job.fence_timeout = fence_timeout;
+  job.was_paused = paused_;
+  request([&job](Core& core) { core.open_request(job); });
+  return job;
+}
+
 // Keys are recycled at once, as the worst device would. A key's low bits are its port.
 void Node::register_slot(unsigned slot) {
   const uint32_t key = (slot + 1) * kMaxPorts;

@@ -52,6 +52,7 @@ class Node final : Host, Endpoint {
   zcube_peer connect(const Node& other, bool pinned);
   void submit(Job& job);
   Job& fence(Fence::Scope scope, uint64_t subject, Duration timeout);
+  Job& open_request(zcube_tag tag, uint32_t senders, Duration timeout, Duration fence_timeout);
   // Deregisters the slot's region, and registers the same memory again once that has ended.
   // Calls `done` when the caller's register would return.
   void recycle_region(unsigned slot, Duration timeout, std::function<void()> done);

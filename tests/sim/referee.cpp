@@ -103,14 +103,29 @@ void Referee::delivered(uint64_t incarnation, const Event& event) {
   require(header.status != ZCUBE_OK || header.bytes == bytes, "once: a notification has the wrong byte count");
 }
 
+void Referee::request_ended(const Job& request) {
+  tag_fenced(request.tag, request);
+  if (!request.outcome.ok()) return;
+  uint64_t bytes = 0, lasts = 0;
+  for (const auto& job : jobs_) {
+    if (job->tag != request.tag || job.get() == &request) continue;
+    require(job->all_placed(), "request: it was complete with bytes missing");
+    bytes += job->bytes;
+    if ((job->requested_flags & ZCUBE_LAST) != 0) ++lasts;
+  }
+  require(lasts == request.senders && bytes == request.confirmed,
+          "request: it was complete without all of its senders");
+}
+
 void Referee::ended(Job& job) {
   require(!std::exchange(job.ended, true), "a transfer ended twice");
-  const bool is_fence = job.kind == Transfer::Kind::kFence;
   // A paused engine cannot keep its bounds.
-  const bool in_time = world_.now() <= job.submitted_at + job.timeout + (is_fence ? 0s : kWindDown) + 1ms;
+  const Duration after_timeout = job.ends_in_fence() ? job.fence_timeout : kWindDown;
+  const bool in_time = world_.now() <= job.submitted_at + job.timeout + after_timeout + 1ms;
   require(in_time || job.was_paused, "good guest: a wait outlasted its bound");
   if (job.on_end) job.on_end();
-  if (is_fence) return;
+  if (job.kind == Transfer::Kind::kRequest) request_ended(job);
+  if (job.ends_in_fence()) return;
   job.must_be_quiet = job.must_be_quiet || job.outcome.status != ZCUBE_ERR_MAY_LAND;
   if (job.outcome.ok()) {
     require(job.hidden == 0 || job.has(ZCUBE_DEFER_FLUSH), "visible: a transfer succeeded before its data showed");

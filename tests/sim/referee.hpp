@@ -13,7 +13,7 @@ constexpr uint64_t kSerialStride = uint64_t{1} << 32;
 // A host's region slot s is at (s + 1) times this.
 constexpr uint64_t kSlotStride = uint64_t{1} << 24;
 
-// A transfer, a message or a fence, with what the referee knows about it.
+// A transfer, a message, a request or a fence, with what the referee knows about it.
 struct Job : Transfer {
   uint64_t serial = 0;
   uint64_t from = 0;  // incarnations; `to` is 0 until it is known
@@ -59,6 +59,7 @@ class Referee {
   std::set<zcube_tag> failed_requests;  // as their targets have been told
 
  private:
+  void request_ended(const Job& request);
   bool follows_cancel(const Job& job) const;
   bool inherits(const Job& last, zcube_status status) const;
 

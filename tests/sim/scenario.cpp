@@ -63,6 +63,11 @@ void Scenario::run(zcube_counters& totals) {
       if (world_.chance(other.get() == actor.node ? 0.05 : 0.6)) connect(actor, *other);
     }
   }
+  // A fence that comes before the two have met.
+  if (world_.chance(0.1)) {
+    submit(actors_[0], connect(actors_[0], *actors_[1].node));
+    fence_peer(actors_[1], connect(actors_[1], *actors_[0].node));
+  }
   has_lasting_fault_ = world_.chance(0.2);
   if (has_lasting_fault_) world_.after(world_.up_to(1s), [this] { lasting_fault(); });
   const bool long_outage = world_.chance(0.05);
@@ -85,6 +90,7 @@ void Scenario::run(zcube_counters& totals) {
   for (const auto& repair : repairs_) repair();
   check_recovery();
   check_aborts();
+  check_requests();
   check_idle_and_close(totals);
 }
 
@@ -97,6 +103,8 @@ void Scenario::act() {
     connect(actor, *world_.pick(cluster.nodes));
   } else if (choice < 21) {
     break_flush(actor);
+  } else if (choice < 26) {
+    run_request(actor);
   } else if (choice < 76) {
     submit(actor, world_.pick(actor.handles));
   } else if (choice < 82) {
@@ -104,7 +112,7 @@ void Scenario::act() {
   } else if (choice < 90) {
     fence_tag(actor);
   } else if (choice < 92) {
-    fence_peer(actor);
+    fence_peer(actor, world_.pick(actor.handles));
   } else if (choice < 96) {
     recycle_region(actor);
   } else if (choice < 98) {
@@ -121,8 +129,8 @@ Scenario::Handle Scenario::connect(Actor& actor, Node& to) {
   return actor.handles.emplace_back(Handle{&to, actor.node->connect(to, pinned), to.incarnation(), pinned});
 }
 
-Job& Scenario::submit(Actor& actor, const Handle& handle) {
-  const bool message = world_.chance(0.15);
+Job& Scenario::submit(Actor& actor, const Handle& handle, zcube_tag request, bool last) {
+  const bool message = request == 0 && world_.chance(0.15);
   const auto slot = static_cast<unsigned>(world_.below(Node::kSlots));
   const uint64_t segment_bytes = 1 + world_.below(world_.chance(0.5) ? 4096 : 200'000);
   Job& job = make_transfer(cluster, *actor.node, handle.peer, slot, segment_bytes, message ? 0 : world_.below(12));
@@ -141,6 +149,10 @@ Job& Scenario::submit(Actor& actor, const Handle& handle) {
     }
     if (world_.chance(0.6) && !target.tags.empty()) job.tag = world_.pick(target.tags);
     if (job.tag != 0 && world_.chance(0.2)) job.flags |= ZCUBE_LAST;
+    if (request != 0) {
+      job.tag = request;
+      job.flags = (job.flags & ~ZCUBE_LAST) | (last ? ZCUBE_LAST : 0);
+    }
   }
   if (job.notifies()) job.note = encode(job.serial) + std::string(world_.below(world_.chance(0.1) ? 1000 : 8), 'x');
   if (job.bytes > 0 && world_.chance(0.02)) {
@@ -157,6 +169,44 @@ Job& Scenario::submit(Actor& actor, const Handle& handle) {
   if (retired_tags_.contains(job.tag)) job.excuses.insert(ZCUBE_ERR_FENCED);
   actor.node->submit(job);
   return job;
+}
+
+void Scenario::run_request(Actor& target) {
+  const zcube_tag tag = ++cluster.last_id;
+  std::vector<Actor*> senders;
+  for (Actor& actor : actors_) {
+    if (&actor != &target && (senders.empty() || world_.chance(0.5))) senders.push_back(&actor);
+  }
+  // Any part may fence the others by failing. check_requests sees that nothing else does.
+  retired_tags_.insert(tag);
+  const Duration timeout = world_.chance(0.1) ? world_.up_to(5ms) : kUsualTimeout;
+  Job& request = target.node->open_request(tag, senders.size(), timeout, fence_timeout());
+  if (timeout != kUsualTimeout) request.excuses.insert(ZCUBE_ERR_TIMEOUT);
+  for (Actor* sender : senders) {
+    world_.after(world_.up_to(3ms), [this, sender, to = target.node, tag] {
+      if (!sender->node->running() || sender->closing) return;
+      const Handle handle = connect(*sender, *to);
+      for (uint64_t left = 1 + world_.below(3); left > 0; --left) submit(*sender, handle, tag, left == 1);
+    });
+  }
+  if (!world_.chance(0.3)) return;
+  request.excuses.insert(ZCUBE_ERR_CANCELLED);
+  world_.after(world_.up_to(10ms),
+               [node = target.node, tag] { node->request([tag](Core& core) { core.abort_request(tag); }); });
+}
+
+// A request whose senders have all succeeded is complete, unless its own end has stopped it.
+void Scenario::check_requests() const {
+  for (const auto& request : referee_.jobs()) {
+    if (request->kind != Transfer::Kind::kRequest || request->outcome.ok()) continue;
+    const auto completes = [&](const auto& job) {
+      return job->tag == request->tag && (job->requested_flags & ZCUBE_LAST) != 0 && job->outcome.ok();
+    };
+    const bool all_sent = std::ranges::count_if(referee_.jobs(), completes) == request->senders;
+    const zcube_status status = request->outcome.status;
+    const bool target_failed = status == ZCUBE_ERR_MAY_LAND || status == ZCUBE_ERR_UNCONFIRMED;
+    require(!all_sent || target_failed || request->excuses.contains(status), "request: it failed without cause");
+  }
 }
 
 void Scenario::excuse(Job& job, unsigned from, unsigned slot) {
@@ -201,8 +251,7 @@ void Scenario::fence_tag(Actor& actor) {
   fence.on_end = [this, tag, &fence] { referee_.tag_fenced(tag, fence); };
 }
 
-void Scenario::fence_peer(Actor& actor) {
-  const Handle handle = world_.pick(actor.handles);
+void Scenario::fence_peer(Actor& actor, Handle handle) {
   Cause& cause = add_cause(handle.to->host, actor.node->host, {ZCUBE_ERR_FENCED});
   // Only a pinned handle tells the referee whom it names.
   std::vector<Job*> covered;

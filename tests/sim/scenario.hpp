@@ -49,10 +49,13 @@ class Scenario {
   void excuse(Job& job, unsigned from, unsigned slot);
   void act();
   Handle connect(Actor& actor, Node& to);
-  Job& submit(Actor& actor, const Handle& handle);
+  // With a tag, a part of that request.
+  Job& submit(Actor& actor, const Handle& handle, zcube_tag request = 0, bool last = false);
+  void run_request(Actor& target);
+  void check_requests() const;
   void cancel();
   void fence_tag(Actor& actor);
-  void fence_peer(Actor& actor);
+  void fence_peer(Actor& actor, Handle handle);
   void recycle_region(Actor& actor);
   void disconnect(Actor& actor);
   void restart(Actor& actor);

@@ -21,7 +21,7 @@ void Ledger::arrived(const zcube_event& event, uint64_t data) {
   const std::lock_guard lock(mutex_);
   if (event.type == ZCUBE_EVENT_COMPLETION) {
     entries_[reinterpret_cast<uint64_t>(event.user)].completions.push_back(event.status);
-  } else if (event.type == ZCUBE_EVENT_MESSAGE || event.type == ZCUBE_EVENT_NOTIFICATION) {
+  } else if (event.length != 0) {  // a message or a notification, but not an abort
     entries_[data].arrivals.push_back(++arrivals_);
   }
 }

@@ -45,8 +45,8 @@ struct DeviceTraits {
 // Change these only while no engine is open.
 inline std::array<DeviceTraits, 2> traits;
 
-// Those through which the other end could write now.
-size_t writable_queue_pairs();
+// Queue pairs whose destroy has failed, and through which the other end could still write.
+size_t writable_undestroyed_pairs();
 
 // A RoCE v2 entry.
 ibv_gid_entry gid_entry(uint32_t port, uint32_t index, const char* ipv4_address, uint32_t netdev_index);

@@ -28,6 +28,7 @@ struct QueuePair : ibv_qp {
   };
   uint32_t other = 0;
   unsigned access = 0;
+  bool outlived_destroy = false;
   std::vector<std::pair<uint64_t, ibv_sge>> receives;
   std::deque<Waiting> waiting;  // for a receive at the other end, or for ever if that is gone
 };
@@ -153,10 +154,11 @@ int arm_queue(ibv_cq* cq, int solicited_only) {
 
 }  // namespace
 
-size_t writable_queue_pairs() {
+size_t writable_undestroyed_pairs() {
   const std::lock_guard lock(mutex);
   return std::ranges::count_if(pairs, [](const auto& entry) {
-    return entry.second.state == IBV_QPS_RTS && (entry.second.access & IBV_ACCESS_REMOTE_WRITE) != 0;
+    return entry.second.outlived_destroy && entry.second.state == IBV_QPS_RTS &&
+           (entry.second.access & IBV_ACCESS_REMOTE_WRITE) != 0;
   });
 }
 
@@ -232,8 +234,9 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return 0;
 }
 int ibv_destroy_qp(ibv_qp* qp) {
-  if (destroy_qp_error != 0) return destroy_qp_error;
   const std::lock_guard lock(mutex);
+  static_cast<QueuePair*>(qp)->outlived_destroy = true;
+  if (const int error = destroy_qp_error; error != 0) return error;
   pairs.erase(uint32_t{qp->qp_num});
   return 0;
 }
