@@ -1,11 +1,13 @@
 import asyncio
-import threading
+import gc
+import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support import fails_with
 
+import zcube
 from zcube import Error, Status, Transfer
 
 
@@ -21,6 +23,29 @@ def test_transfers_pass_others_that_are_stuck(sender, target, peer, silent_addre
 
     asyncio.run(main())
     assert np.array_equal(sender.memory, target.memory)
+
+
+def test_awaiting_takes_no_thread_and_one_descriptor_for_each_loop(target):
+    def in_use():
+        return len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
+
+    async def main():
+        threads, descriptors = in_use()
+        requests = [target.engine.open_request() for _ in range(5000)]
+        # Two tasks for each.
+        tasks = [asyncio.ensure_future(request) for request in requests * 2]
+        await asyncio.sleep(0)
+        assert in_use() == (threads, descriptors + 1)
+        for request in requests:
+            request.abort()
+        assert {error.status for error in await asyncio.gather(*tasks, return_exceptions=True)} == {Status.CANCELLED}
+
+    gc.collect()
+    before = in_use()
+    for _ in range(3):
+        asyncio.run(main())
+    gc.collect()
+    assert in_use() == before
 
 
 def test_a_cancelled_task_leaves_the_memory_free(sender, silent_address):
@@ -39,20 +64,23 @@ def test_a_cancelled_task_leaves_the_memory_free(sender, silent_address):
     ("status", "raised"),
     [(Status.CANCELLED, asyncio.CancelledError), (Status.MAY_LAND, Error), (Status.REMOTE_ACCESS, Error)],
 )
-def test_cancelling_again_does_not_cut_the_drain_short_or_hide_late_bytes(sender, status, raised):
-    drained = threading.Event()
+def test_cancelling_again_does_not_cut_the_drain_short_or_hide_late_bytes(sender, status, raised, monkeypatch):
+    # A real request stands in for the drain, and the test says how it ended.
+    drain = sender.engine.open_request()
 
     def wait(timeout):
-        return status if drained.wait(timeout) else Status.PENDING, "", 0, 0, True, Status.CANCELLED
+        return status if drain.done() else Status.PENDING, "", 0, 0, True, Status.CANCELLED
+
+    monkeypatch.setattr(zcube._transfer, "_watch", lambda _, watch=zcube._transfer._watch: watch(drain._native))
 
     async def main():
-        native = SimpleNamespace(wait=wait, done=drained.is_set, cancel=lambda: None)
+        native = SimpleNamespace(wait=wait, done=drain.done, cancel=lambda: None)
         task = asyncio.ensure_future(Transfer(sender.engine, native))
         for _ in range(10):
             await asyncio.sleep(0)
             task.cancel()
         ended_early = task.done()
-        drained.set()
+        drain.abort()
         with pytest.raises(raised):
             await task
         assert not ended_early

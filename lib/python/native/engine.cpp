@@ -36,6 +36,15 @@ zcube_layer to_layer(nb::handle layer) {
   return {fields[0], fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], fields[7]};
 }
 
+struct BlockIds {
+  BlockIds(nb::handle local_blocks, nb::handle remote_blocks)
+      : local(to_integers(local_blocks, "local_blocks")), remote(to_integers(remote_blocks, "remote_blocks")) {
+    if (local.size() != remote.size()) throw nb::value_error("`local_blocks` and `remote_blocks` must be equally long");
+  }
+  std::vector<uint64_t> local;
+  std::vector<uint64_t> remote;
+};
+
 }  // namespace
 
 Engine::Engine(const std::optional<nb::bytes>& file, const nb::dict& settings) {
@@ -92,6 +101,16 @@ Transfer Engine::start(Function function, Arguments... arguments) {
   return Transfer(transfer);
 }
 
+Cache Engine::create_cache(nb::handle fields) {
+  const std::vector<uint64_t> values = to_integers(fields, "layers");
+  std::vector<zcube_cache_layer> layers;
+  for (size_t i = 0; i + 3 < values.size(); i += 4)
+    layers.push_back({values[i], values[i + 1], values[i + 2], values[i + 3]});
+  zcube_cache* cache = nullptr;
+  call(zcube_cache_create, layers.data(), layers.size(), &cache);
+  return {{cache, zcube_cache_destroy}};
+}
+
 zcube_peer Engine::connect(const std::string& address) {
   zcube_peer peer = 0;
   call(zcube_connect, without_nul(address.c_str(), address.size()), &peer);
@@ -126,17 +145,36 @@ Transfer Engine::move_pages(bool is_write, zcube_peer peer, nb::handle layers, n
                             nb::handle remote_blocks, const Options& options) {
   std::vector<zcube_layer> c_layers;
   for (const nb::handle layer : layers) c_layers.push_back(to_layer(layer));
-  const std::vector<uint64_t> local = to_integers(local_blocks, "local_blocks");
-  const std::vector<uint64_t> remote = to_integers(remote_blocks, "remote_blocks");
-  if (local.size() != remote.size()) throw nb::value_error("`local_blocks` and `remote_blocks` must be equally long");
+  const auto [local, remote] = BlockIds(local_blocks, remote_blocks);
   const zcube_pages pages{sizeof pages, c_layers.data(), c_layers.size(), local.data(), remote.data(), local.size()};
   const zcube_options c_options = to_c(options);
   return start(is_write ? zcube_write_pages : zcube_read_pages, peer, &pages, &c_options);
 }
 
+Transfer Engine::move_blocks(bool is_write, zcube_peer peer, const Cache& cache, nb::handle local_blocks,
+                             nb::handle remote_blocks, nb::handle choice, const Options& options) {
+  const auto [local, remote] = BlockIds(local_blocks, remote_blocks);
+  const std::vector<uint64_t> rest = to_integers(choice, "layers and part");
+  const zcube_blocks blocks{sizeof blocks, local.data(), remote.data(), local.size(), rest.at(0),
+                            rest.at(1),    rest.at(2),   rest.at(3),    rest.at(4),   rest.at(5),
+                            rest.at(6),    rest.at(7),   rest.at(8)};
+  const zcube_options c_options = to_c(options);
+  return start(is_write ? zcube_write_blocks : zcube_read_blocks, peer, cache.handle.get(), &blocks, &c_options);
+}
+
 Transfer Engine::send(zcube_peer peer, const nb::bytes& data) {
   return start(zcube_send, peer, data.c_str(), data.size());
 }
+
+nb::tuple Engine::open_request(uint64_t senders, uint32_t timeout_ms) {
+  const zcube_request_options options{sizeof options, static_cast<uint32_t>(std::min<uint64_t>(senders, UINT32_MAX)),
+                                      timeout_ms};
+  zcube_tag tag = 0;
+  Transfer request = start(zcube_request_open, &options, &tag);
+  return nb::make_tuple(std::move(request), tag);
+}
+
+void Engine::abort_request(zcube_tag tag) { call(zcube_request_abort, tag); }
 
 zcube_tag Engine::create_tag() {
   zcube_tag tag = 0;
@@ -162,14 +200,18 @@ nb::object Engine::poll(std::optional<double> seconds) {
   return nb::make_tuple(static_cast<int>(event.type), event.peer, static_cast<int>(event.status),
                         event.status == ZCUBE_OK ? nb::str("") : last_error(), nb::bytes(data.get(), event.length),
                         event.tag, event.bytes, (event.flags & ZCUBE_LAST) != 0, nb::str(event.path),
-                        static_cast<int>(event.path_state), static_cast<int>(event.cause));
+                        static_cast<int>(event.path_state), static_cast<int>(event.cause),
+                        reinterpret_cast<uint64_t>(event.user));
+}
+
+int Engine::event_fd() {
+  int fd = -1;
+  check(zcube_event_fd(share().get(), &fd));
+  return fd;
 }
 
 int Engine::duplicate_event_fd() {
-  const std::shared_ptr<zcube_engine> engine = share();
-  int fd = -1;
-  check(zcube_event_fd(engine.get(), &fd));
-  const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  const int copy = fcntl(event_fd(), F_DUPFD_CLOEXEC, 0);
   if (copy < 0) {
     PyErr_SetFromErrno(PyExc_OSError);
     throw nb::python_error();

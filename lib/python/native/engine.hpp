@@ -16,6 +16,10 @@ struct Options {
   std::optional<nb::bytes> notification;
 };
 
+struct Cache {
+  std::shared_ptr<zcube_cache> handle;
+};
+
 class Engine {
  public:
   Engine(const std::optional<nb::bytes>& file, const nb::dict& settings);
@@ -33,6 +37,7 @@ class Engine {
   std::shared_ptr<zcube_engine> share() const;
   Registrations& registrations() { return registrations_; }
 
+  Cache create_cache(nb::handle fields);
   zcube_peer connect(const std::string& address);
   void disconnect(zcube_peer peer);
   nb::list paths(zcube_peer peer);
@@ -41,8 +46,14 @@ class Engine {
                          const Options& options);
   Transfer move_pages(bool is_write, zcube_peer peer, nb::handle layers, nb::handle local_blocks,
                       nb::handle remote_blocks, const Options& options);
+  // `choice` holds the fields of zcube_blocks from `local_layer` on.
+  Transfer move_blocks(bool is_write, zcube_peer peer, const Cache& cache, nb::handle local_blocks,
+                       nb::handle remote_blocks, nb::handle choice, const Options& options);
   Transfer send(zcube_peer peer, const nb::bytes& data);
 
+  // (transfer, tag)
+  nb::tuple open_request(uint64_t senders, uint32_t timeout_ms);
+  void abort_request(zcube_tag tag);
   zcube_tag create_tag();
   Transfer fence_tag(zcube_tag tag, uint32_t timeout_ms);
   Transfer fence_peer(zcube_peer peer, uint32_t timeout_ms);
@@ -50,6 +61,7 @@ class Engine {
 
   // None if there is no event in time.
   nb::object poll(std::optional<double> seconds);
+  int event_fd();
   // The caller closes the copy, so an event loop never watches a descriptor that close() took away.
   int duplicate_event_fd();
   nb::dict stats();

@@ -8,6 +8,7 @@
 #include "integers.hpp"
 #include "ranges.hpp"
 #include "region.hpp"
+#include "waker.hpp"
 
 using namespace zcube::python;
 
@@ -43,7 +44,18 @@ NB_MODULE(_native, module) {
   nb::class_<Transfer>(module, "Transfer")
       .def("wait", &Transfer::wait, any)
       .def("done", &Transfer::done)
-      .def("cancel", &Transfer::cancel);
+      .def("cancel", &Transfer::cancel)
+      .def("detach", &Transfer::detach);
+
+  nb::class_<Waker>(module, "Waker")
+      .def(nb::init<>())
+      .def("fileno", &Waker::fileno)
+      .def("watch", &Waker::watch)
+      .def("take", &Waker::take);
+
+  nb::class_<Cache>(module, "Cache").def_prop_ro("description", [](const Cache& cache) {
+    return zcube_cache_description(cache.handle.get());
+  });
 
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<const std::optional<nb::bytes>&, const nb::dict&>(), any, nb::arg())
@@ -51,17 +63,22 @@ NB_MODULE(_native, module) {
       .def("require_open", &Engine::require_open)
       .def_prop_ro("address", &Engine::address)
       .def("regions", &Region::all_of)
+      .def("create_cache", &Engine::create_cache)
       .def("connect", &Engine::connect)
       .def("disconnect", &Engine::disconnect)
       .def("paths", &Engine::paths)
       .def("move_segments", &Engine::move_segments, nb::arg(), nb::arg(), any, any, any, nb::arg())
       .def("move_pages", &Engine::move_pages, nb::arg(), nb::arg(), any, any, any, nb::arg())
+      .def("move_blocks", &Engine::move_blocks, nb::arg(), nb::arg(), nb::arg(), any, any, nb::arg(), nb::arg())
       .def("send", &Engine::send)
+      .def("open_request", &Engine::open_request)
+      .def("abort_request", &Engine::abort_request)
       .def("create_tag", &Engine::create_tag)
       .def("fence_tag", &Engine::fence_tag)
       .def("fence_peer", &Engine::fence_peer)
       .def("cancel_tag", &Engine::cancel_tag)
       .def("poll", &Engine::poll, any)
+      .def("event_fd", &Engine::event_fd)
       .def("duplicate_event_fd", &Engine::duplicate_event_fd)
       .def("metrics", &Engine::metrics)
       .def("stats", &Engine::stats);

@@ -17,10 +17,15 @@ class Transfer {
   nb::tuple wait(std::optional<double> seconds) const;
   bool done() const;
   void cancel() const;
+  void on_end(void (*callback)(void*), void* user) const;
+  void detach(uint64_t user);
 
  private:
+  zcube_transfer* attached() const;
+
   zcube_transfer* handle_;
   Creator creator_;
+  mutable unsigned waits_ = 0;  // in progress, without the GIL, which guards this
 };
 
 }  // namespace zcube::python

@@ -5,24 +5,25 @@ from __future__ import annotations
 import asyncio
 import os
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from . import _native
 from ._arguments import Setting, milliseconds, setting_text
+from ._cache import Cache, CacheLayer, fields_of, layer_of
 from ._memory import Region, Span, span_of, unopened
 from ._peer import Peer
-from ._transfer import Transfer
+from ._transfer import Request, Transfer
 from ._values import PATH_STATES, Error, PathState, Status
 
-_EventType = Literal["notification", "message", "peer_up", "peer_lost", "path_changed", "completion"]
+_EventType = Literal["notification", "message", "peer_up", "peer_lost", "path_changed", "completion", "request"]
 _EVENT_TYPES: dict[int, _EventType] = dict(enumerate(get_args(_EventType), start=1))
 
 
 @dataclass(frozen=True)
 class Event:
-    """What a peer did, or what became of it, of a path, or of a transfer that nobody waited for."""
+    """What a peer did, or what became of it, of a path, or of a transfer or a request that nobody waited for."""
 
     type: _EventType
     peer: Peer
@@ -33,6 +34,7 @@ class Event:
     last: bool
     path: str | None
     path_state: PathState | None
+    user: int = 0
 
 
 class Engine:
@@ -79,18 +81,42 @@ class Engine:
             region.close()
             raise
 
+    def register_cache(
+        self, layers: Iterable[object], *, remote_read: bool = False, remote_write: bool = False
+    ) -> Cache:
+        """Registers a contiguous array or tensor for each layer, whose first dimension counts its blocks."""
+        regions: list[Region] = []
+        try:
+            described = []
+            for memory in layers:
+                regions.append(self.register(memory, remote_read=remote_read, remote_write=remote_write))
+                described.append(layer_of(memory, regions[-1]))
+            return Cache(self._native.create_cache(fields_of(described)), regions)
+        except BaseException:
+            for region in regions:
+                region.close()
+            raise
+
+    def describe_cache(self, layers: Iterable[CacheLayer]) -> Cache:
+        """For any other layout. Register its memory too."""
+        return Cache(self._native.create_cache(fields_of(layers)))
+
     def regions(self) -> list[Region]:
         """A new handle to each registered region, in order of address, even if its first one has been dropped."""
         return sorted((Region(self, native) for native in self._native.regions()), key=lambda region: region.address)
 
     def connect(self, address: str) -> Peer:
-        """Starts to reach "host:port" or an engine's `address`. Transfers queue behind it and report its errors."""
+        """Starts to reach "host:port", an engine's `address` or a cache's `description`. Transfers report errors."""
         if not isinstance(address, str):
             raise TypeError(f"`address` must be a string, not {type(address).__name__}")
         return Peer(self, self._native.connect(address))
 
+    def open_request(self, senders: int = 1, *, timeout: float | None = None) -> Request:
+        """Issues a tag, and waits for that many engines to finish writing with it."""
+        return Request(self, *self._native.open_request(_native.integer(senders, "senders"), milliseconds(timeout)))
+
     def create_tag(self) -> int:
-        """Issues a tag for one request. Retire it with `fence_tag`."""
+        """Issues a bare tag, for a target that does its own counting. Retire it with `fence_tag`."""
         return self._native.create_tag()
 
     def fence_tag(self, tag: int, *, timeout: float | None = None) -> Transfer:
@@ -102,12 +128,16 @@ class Engine:
         row = self._native.poll(timeout)
         if row is None:
             return None
-        number, peer, status, message, data, tag, size, last, path, state, cause = row
+        number, peer, status, message, data, tag, size, last, path, state, cause, user = row
         error = None if status == Status.OK else Error(status, message, cause=cause)
         path_state = PATH_STATES[state] if path else None
         return Event(
-            _EVENT_TYPES[number], Peer(self, peer), error, data, tag or None, size, last, path or None, path_state
+            _EVENT_TYPES[number], Peer(self, peer), error, data, tag or None, size, last, path or None, path_state, user
         )
+
+    def fileno(self) -> int:
+        """For `select`: readable while events are queued. It is the engine's, and closes with it."""
+        return self._native.event_fd()
 
     async def events(self) -> AsyncIterator[Event]:
         """Takes events as they come, until the engine closes."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from . import _native
 from ._arguments import Column, Data, Integers, as_bytes, milliseconds, options
+from ._cache import Cache, Part, choice_of
 from ._transfer import Transfer
 from ._values import PATH_STATES, Error, Layer, Path, Status
 
@@ -118,6 +119,52 @@ class Peer:
         how = options(tag, notify, last, low_latency, timeout)
         started = self._native.move_pages(False, self._handle, layers, local_blocks, remote_blocks, how)
         return Transfer(self._engine, started)
+
+    @_part_of_request
+    def write_blocks(
+        self,
+        cache: Cache,
+        local_blocks: Integers,
+        remote_blocks: Integers,
+        *,
+        layers: range | None = None,
+        remote_layer: int | None = None,
+        part: Part | None = None,
+        tag: int | None = None,
+        notify: Data | None = None,
+        last: bool = False,
+        low_latency: bool = False,
+        timeout: float | None = None,
+        defer_flush: bool = False,
+    ) -> Transfer:
+        """Writes block `local_blocks[i]` to block `remote_blocks[i]` of the cache that this peer was connected with.
+
+        It moves every layer, or `layers`, of which the first goes to `remote_layer`; and whole blocks, or their `part`.
+        """
+        how = options(tag, notify, last, low_latency, timeout, defer_flush)
+        chosen = cache._native, local_blocks, remote_blocks, choice_of(layers, remote_layer, part)
+        return Transfer(self._engine, self._native.move_blocks(True, self._handle, *chosen, how))
+
+    @_part_of_request
+    def read_blocks(
+        self,
+        cache: Cache,
+        local_blocks: Integers,
+        remote_blocks: Integers,
+        *,
+        layers: range | None = None,
+        remote_layer: int | None = None,
+        part: Part | None = None,
+        tag: int | None = None,
+        notify: Data | None = None,
+        last: bool = False,
+        low_latency: bool = False,
+        timeout: float | None = None,
+    ) -> Transfer:
+        """As `write_blocks`, from the remote blocks to the local ones."""
+        how = options(tag, notify, last, low_latency, timeout)
+        chosen = cache._native, local_blocks, remote_blocks, choice_of(layers, remote_layer, part)
+        return Transfer(self._engine, self._native.move_blocks(False, self._handle, *chosen, how))
 
     def send(self, data: Data) -> Transfer:
         """Sends a message of up to 64 KiB. Messages arrive once and in order."""

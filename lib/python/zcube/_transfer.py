@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import threading
+import weakref
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,36 @@ from ._values import Error, Result, Status
 
 if TYPE_CHECKING:
     from ._engine import Engine
+
+
+class _Watcher:
+    """Wakes one event loop's tasks when their transfers end. The loop keeps it alive."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop  # so that no other loop gets its id meanwhile
+        self._waker = _native.Waker()
+        self._events: dict[int, asyncio.Event] = {}
+        loop.add_reader(self._waker.fileno(), self._wake)
+
+    def watch(self, transfer: _native.Transfer) -> asyncio.Event:
+        ended = asyncio.Event()
+        self._waker.watch(transfer, id(ended))
+        self._events[id(ended)] = ended
+        return ended
+
+    def _wake(self) -> None:
+        for key in self._waker.take():
+            if ended := self._events.pop(key, None):
+                ended.set()
+
+
+_watchers: weakref.WeakValueDictionary[int, _Watcher] = weakref.WeakValueDictionary()
+
+
+def _watch(transfer: _native.Transfer) -> asyncio.Event:
+    loop = asyncio.get_running_loop()
+    watcher = _watchers[id(loop)] = _watchers.get(id(loop)) or _Watcher(loop)
+    return watcher.watch(transfer)
 
 
 class Transfer:
@@ -41,6 +71,10 @@ class Transfer:
         """Asks the transfer to end. Its memory is in use until it has."""
         self._native.cancel()
 
+    def detach(self, user: int = 0) -> None:
+        """Gives up this handle. However the transfer ends, that comes as one event with `user`."""
+        self._native.detach(_native.integer(user, "user"))
+
     def __await__(self) -> Generator[Any, None, Result]:
         """As `wait`. A cancelled task cancels the transfer and waits for its end, so the memory is free to reuse.
 
@@ -50,7 +84,7 @@ class Transfer:
 
     async def _wait_in_loop(self) -> Result:
         if not self.done():
-            ended = self._watch(asyncio.get_running_loop())
+            ended = _watch(self._native)
             try:
                 await ended.wait()
             except asyncio.CancelledError:
@@ -63,14 +97,14 @@ class Transfer:
                     raise
         return self.wait()
 
-    def _watch(self, loop: asyncio.AbstractEventLoop) -> asyncio.Event:
-        ended = asyncio.Event()
 
-        def watch() -> None:
-            self._native.wait(None)
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(ended.set)
+class Request(Transfer):
+    """From `Engine.open_request`. Once it has ended it is fenced, unless its error has `Status.MAY_LAND`."""
 
-        # Not a pool, where transfers to a dead peer would hold up the others, and the interpreter's exit.
-        threading.Thread(target=watch, name="zcube-await", daemon=True).start()
-        return ended
+    def __init__(self, engine: Engine, native: _native.Transfer, tag: int) -> None:
+        super().__init__(engine, native)
+        self.tag = tag
+
+    def abort(self) -> None:
+        """Starts the fence, even after `detach`. It ends with `Status.CANCELLED`, unless it was ending already."""
+        self._engine._native.abort_request(self.tag)

@@ -45,7 +45,7 @@ class Result:
 class Error(Exception):
     """A failure in the library, with its message. `result` is set when a transfer ended with it.
 
-    With `Status.MAY_LAND`, `cause` says why the write failed. Otherwise it is the status.
+    With `Status.MAY_LAND`, `cause` says why it failed. Otherwise it is the status.
     """
 
     def __init__(self, status: int, message: str, result: Result | None = None, cause: int | None = None) -> None:
