@@ -6,6 +6,7 @@ nics=$ZCUBE_LAB_NICS
 per_switch=$ZCUBE_LAB_PER_SWITCH
 groups=$((nics / per_switch))
 single=${ZCUBE_LAB_SINGLE:-0}
+management=${ZCUBE_LAB_MANAGEMENT:-0}
 families=(4)
 if ((ZCUBE_LAB_IPV6)); then families+=(6); fi
 everyone=([4]=10.0.0.0/8 [6]=fd00::/16)
@@ -198,6 +199,21 @@ configure_port() {
   fi
 }
 
+# management_address NIC: sets `address`. The lab's own namespace is .254, where a router or a client can run.
+management_address() { address=([4]=192.168.0.$(($1 + 1))); }
+
+# A bridge, apart from the fabric.
+wire_management() {
+  local i
+  queue ip "" "link add name mgmt up type bridge" "address add 192.168.0.254/24 dev mgmt"
+  for ((i = 0; i < nics; i++)); do
+    management_address "$i"
+    queue ip "" "link add name mgmt$i master mgmt up type veth peer name mgmt netns host$i"
+    queue ip "host$i" "address add ${address[4]}/24 dev mgmt" "link set dev mgmt up"
+  done
+  flush
+}
+
 add_rdma_device() {
   queue rdma "" "link add rxe_$dev type rxe netdev $dev"
 }
@@ -245,4 +261,5 @@ wire_fabric() {
     rule 6 "" "delete pref 0"
   fi
   flush
+  if ((management)); then wire_management; fi
 }
