@@ -1,5 +1,6 @@
-"""The part of Mooncake's `TransferEngine` that vLLM and SGLang call, over zcube."""
+"""The part of Mooncake's `TransferEngine` that most callers use, over zcube."""
 
 from ._engine import TransferEngine
+from ._settings import settings_for
 
-__all__ = ["TransferEngine"]
+__all__ = ["TransferEngine", "settings_for"]

@@ -11,6 +11,7 @@ from .. import Engine, Error, Status, Transfer
 from .._arguments import Integers
 from ._cuda import current_context, default_context
 from ._regions import NotRegistered, Overlap, Regions
+from ._servers import refusal
 from ._sessions import Session, Sessions
 from ._settings import settings_for
 
@@ -19,7 +20,7 @@ _log = logging.getLogger("zcube.mooncake")
 _Operation = Literal["write", "read"]
 
 _FAILED = -1
-# Mooncake's own codes. SGLang goes on after an overlap.
+# Mooncake's own codes.
 _CODES: dict[type[Exception], int] = {NotRegistered: -3, Overlap: -7}
 
 
@@ -64,13 +65,16 @@ class TransferEngine:
     def __init__(self) -> None:
         self._started: _Started | None = None
         self._starting = threading.Lock()
-        # SGLang calls `initialize` on a new thread, which has no CUDA device.
+        # A caller may run `initialize` on a new thread, which has neither its frames nor its CUDA device.
+        self._refusal = refusal()
         self._cuda_context = current_context()
         self._batches: dict[int, _Batch] = {}
         self._batch_ids = itertools.count(1)
 
     def initialize(self, local_hostname: str, metadata_server: str, protocol: str, device_name: str) -> int:
         def start() -> None:
+            if cause := self._refusal or refusal():
+                raise ValueError(cause)
             with self._starting, default_context(self._cuda_context):
                 if self._started is not None:
                     raise ValueError("this engine has been initialized already")
@@ -83,11 +87,8 @@ class TransferEngine:
         return _attempt("tell its port", lambda: int(self._state().engine.address.split("/")[0].rpartition(":")[2]))
 
     def get_engine(self) -> NoReturn:
-        """The servers call this to share Mooncake's C++ engine with its store."""
-        raise NotImplementedError(
-            "a Mooncake store cannot share zcube's engine and must start its own: set "
-            "SGLANG_HICACHE_MOONCAKE_REUSE_TE=0 in SGLang, or leave reuse_pd_transfer_engine unset in vLLM"
-        )
+        """Callers use this to share Mooncake's C++ engine with its store."""
+        raise NotImplementedError("a Mooncake store cannot share zcube's engine and must start its own")
 
     def register_memory(self, buffer_addr: int, capacity: int, location: str = "*") -> int:
         return self.batch_register_memory([buffer_addr], [capacity], location)
@@ -134,7 +135,6 @@ class TransferEngine:
     ) -> int:
         return self._move("read", target_hostname, buffers, peer_buffer_addresses, lengths)
 
-    # vLLM passes NumPy arrays to an engine that has this name.
     batch_transfer_sync_write_arrays = batch_transfer_sync_write
 
     def batch_transfer_async_write(

@@ -9,7 +9,7 @@ _ENDS_SESSION = {Status.UNREACHABLE, Status.INCOMPATIBLE, Status.PEER_LOST, Stat
 
 
 def _bracketed(name: str) -> str:
-    """vLLM joins an IPv6 address and a port with no brackets. A session always has a port, so that is not ambiguous."""
+    """Some callers join an IPv6 address and a port with no brackets. There is always a port, so that is clear."""
     if not isinstance(name, str):
         raise TypeError(f"a session must be a string, not {type(name).__name__}")
     host, _, port = name.strip().rpartition(":")

@@ -20,16 +20,19 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def settings_for(name: str, metadata: str, protocol: str, devices: str) -> dict[str, str]:
+def settings_for(name: str, metadata: str, protocol: str | None, devices: str) -> dict[str, str]:
+    """The keywords of `zcube.Engine` for the arguments of `initialize`. A `protocol` of None chooses no wire."""
     if metadata != "P2PHANDSHAKE":
         raise ValueError(f"the metadata server must be 'P2PHANDSHAKE', not {metadata!r}: zcube uses no such service")
-    if protocol not in _WIRES:
+    if protocol is not None and protocol not in _WIRES:
         raise ValueError(f"the protocol must be 'rdma' or 'tcp', not {protocol!r}")
     host = _host_of(name.strip())
     if not host:
         raise ValueError(f"{name!r} names no host")
     bracketed = f"[{host}]" if ":" in host else host
-    settings = {"wire": _WIRES[protocol], "advertise": bracketed}
+    settings = {"advertise": bracketed}
+    if protocol is not None:
+        settings["wire"] = _WIRES[protocol]
     # Otherwise it listens on every address, so that a session can be redialled when the host's own port is cut.
     if _is_loopback(host) and not os.environ.get("ZCUBE_LISTEN"):
         settings["listen"] = f"{bracketed}:0"

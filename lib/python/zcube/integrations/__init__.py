@@ -1,0 +1,1 @@
+"""zcube inside inference servers. Importing this package imports none of them."""
