@@ -48,11 +48,14 @@ def make_mla(folder):
         intermediate_size=512,
         num_hidden_layers=2,
         first_k_dense_replace=2,
+        moe_layer_freq=1,
         num_attention_heads=4,
         num_key_value_heads=4,
         num_experts_per_tok=2,
         q_lora_rank=None,
         initializer_range=0.1,
+        max_position_embeddings=4096,
+        rope_parameters={"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 1024},
     )
     save(DeepseekV2ForCausalLM(config), folder)
 
