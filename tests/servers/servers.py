@@ -50,7 +50,10 @@ class Vllm:
         """What a router adds for prefill, and for decode."""
         bootstrap = f"http://{host}:{BOOTSTRAP_PORT}"
         async with session.get(f"{bootstrap}/query") as reply:
-            source = {"remote_engine_id": (await reply.json())["0"]["engine_id"], "remote_bootstrap_addr": bootstrap}
+            engines = await reply.json()
+        if not engines:
+            raise ConnectionError("prefill is still starting")
+        source = {"remote_engine_id": engines["0"]["engine_id"], "remote_bootstrap_addr": bootstrap}
         shared = {"transfer_id": random.randbytes(16).hex()}
         return (
             {"max_tokens": 1, "kv_transfer_params": shared | {"do_remote_decode": True}},

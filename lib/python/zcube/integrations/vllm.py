@@ -238,9 +238,9 @@ class _Worker(base.MooncakeConnectorWorker):
         try:
             response = await self._send(identity, pull)
         except Exception as error:
-            fenced = isinstance(error, zcube.Error) and error.cause == zcube.Status.FENCED
+            aborted = isinstance(error, zcube.Error) and error.cause in (zcube.Status.FENCED, zcube.Status.CANCELLED)
             _log.log(
-                logging.DEBUG if fenced else logging.ERROR, "zcube cannot send %s: %s", list(pull.req_blocks), error
+                logging.DEBUG if aborted else logging.ERROR, "zcube cannot send %s: %s", list(pull.req_blocks), error
             )
             response = _Response(status=_Status.ERROR, err_msg=str(error))
         response.zcube_fenced = True
@@ -257,8 +257,10 @@ class _Worker(base.MooncakeConnectorWorker):
         # After a miss, decode asks again with the same ticket.
         if response.status != _Status.LAYOUT_MISS:
             await attempt.sending.drained()
-            if attempt.error or not response.ok_reqs:
-                raise attempt.error or RuntimeError(response.err_msg or "prefill has given the request up")
+            if attempt.error or response.status == _Status.ERROR:
+                raise attempt.error or RuntimeError(response.err_msg)
+            if not response.ok_reqs:
+                raise zcube.Error(zcube.Status.CANCELLED, response.err_msg or "prefill has given the request up")
         return response
 
     async def _build_transfer_params(self, ready_reqs: list[Any], pull: _Pull, *regions: Any) -> Any:
