@@ -3,12 +3,12 @@
 import json
 
 from cluster import WORK
-from servers import Sglang
+from servers import ROOT, Sglang
 
 
 def command(kind, transport, role, host):
     """`host` carries both the server's channel and Mooncake's data."""
-    path = f"PYTHONPATH={WORK}/peers"
+    path = f"PYTHONPATH={WORK}/peers" + (f":{ROOT}/tests/servers/nixl_first" if transport == "nixl" else "")
     if kind is Sglang:
         variables = f"{path} SGLANG_HOST_IP={host} MOONCAKE_PROTOCOL=tcp"
         return f"{variables} {kind.single} --disaggregation-mode {role} --disaggregation-transfer-backend {transport}"
