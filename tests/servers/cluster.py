@@ -98,7 +98,10 @@ class Process:
 class Server(Process):
     def __init__(self, cluster, role, nic, command, cache_tokens, ranks):
         self.kind, self.host, self.ranks = cluster.kind, labctl(f"management {nic}"), ranks
-        environment = cluster.environment | {role.upper(): self.host, "SGLANG_CPU_OMP_THREADS_BIND": "0|1" if ranks > 1 else "all"}
+        environment = cluster.environment | {
+            role.upper(): self.host,
+            "SGLANG_CPU_OMP_THREADS_BIND": "0|1" if ranks > 1 else "all",
+        }
         flags = self.kind.flags(role, cache_tokens, ranks)
         super().__init__(
             f"{self.kind.name}-{role}-{nic}", nic, command, flags, environment, f"http://{self.host}:{PORT}"

@@ -55,7 +55,12 @@ def make_mla(folder):
         q_lora_rank=None,
         initializer_range=0.1,
         max_position_embeddings=4096,
-        rope_parameters={"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 1024},
+        rope_parameters={
+            "rope_type": "yarn",
+            "rope_theta": 1e4,
+            "factor": 4.0,
+            "original_max_position_embeddings": 1024,
+        },
     )
     save(DeepseekV2ForCausalLM(config), folder)
 
