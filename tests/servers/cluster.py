@@ -55,7 +55,7 @@ def until(condition, patience=PATIENCE):
 
 
 def prompt(number, sentences):
-    """Of about 12 tokens a sentence, after 45. Its answer copies from its start, so it needs the right cache."""
+    """Of about 10 tokens a sentence, after 40. Its answer copies from its start, so it needs the right cache."""
     chance = random.Random(number)
     secret = f"The password of user {number} is {' '.join(chance.sample(WORDS, 6))}."
     filler = " ".join(
