@@ -13,10 +13,12 @@ std::shared_ptr<const Gpu> Flusher::watch(std::shared_ptr<const Gpu> gpu) {
   for (std::shared_ptr<const Gpu>& known : watched()) {
     if (known->context() == gpu->context()) return std::move(known);
   }
+  // With a count of its own, since others hold the GPU too.
+  std::shared_ptr<const Gpu> watch(gpu.get(), [gpu](const Gpu*) mutable { gpu.reset(); });
   const std::lock_guard lock(mutex_);
-  gpus_.push_back(gpu);
+  gpus_.push_back(watch);
   needed_ = true;
-  return gpu;
+  return watch;
 }
 
 std::vector<std::shared_ptr<const Gpu>> Flusher::watched() {
