@@ -15,7 +15,8 @@ thread_local bool is_caller = false;
 }  // namespace
 
 void* operator new(size_t size) {
-  if (countdown >= 0 && is_caller == on_callers_thread && countdown-- == 0) {
+  const bool counts = countdown >= 0 && is_caller == on_callers_thread;
+  if (counts && countdown-- == 0) {
     failed = true;
     throw std::bad_alloc();
   }

@@ -3,6 +3,7 @@
 //   ZCUBE_FUZZ_TARGET  the target to run; without it, the names are printed
 //   ZCUBE_FUZZ_SEEDS   a folder to write that target's seeds into first
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -60,7 +61,8 @@ void expect_fit_message(const Error& error) {
 
 std::string as_file(std::string_view bytes) {
   static const int file = memfd_create("input", MFD_CLOEXEC);
-  expect(ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
+  expect(fchmod(file, 0600) == 0 && ftruncate(file, 0) == 0 &&
+             pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
          "the input can be stored");
   return "/proc/self/fd/" + std::to_string(file);
 }

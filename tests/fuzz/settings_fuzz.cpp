@@ -16,7 +16,8 @@ bool feed_settings_file(std::string_view input) {
 
 Inputs settings_file_seeds() {
   return {"wire = \"verbs\"\nports = [\"mlx5_0\", 'mlx5_1']  # M, then S\nnics = 0x20\ncpus = [\n\"0-3\", 8,\n]\n",
-          "\xef\xbb\xbf\"listen\" = \"[::1]:7000-7003\"\r\nsecret = \"caf\xc3\xa9 \\\" \\u00e9\"\r\nindex = 1_0\r\n",
+          "\xef\xbb\xbf\"listen\" = \"[::1]:7000-7003\"\r\nsecret = \"long enough, caf\xc3\xa9 \\\" \\u00e9\"\r\nindex "
+          "= 1_0\r\n",
           as_utf16("gpu = '1a:00.0'\r\n")};
 }
 

@@ -18,7 +18,7 @@ constexpr Shape kTopoShape{2048, 64};
 
 bool feed_flows(std::string_view input) {
   return parses(ZCUBE_ERR_INVALID_ARGUMENT, [&] {
-    for (const topo::Flow& flow : topo::parse_flows(input, "f.csv", kTopoShape.nics, 1).flows) {
+    for (const topo::Flow& flow : topo::parse_flows(input, "f.csv", kTopoShape.nics, {1}).flows) {
       expect(std::max(flow.from, flow.to) < kTopoShape.nics && flow.from != flow.to, "a flow joins two NICs");
       expect(flow.bytes > 0 && flow.bytes <= topo::kLargestTransfer, "a flow's size is in range");
     }

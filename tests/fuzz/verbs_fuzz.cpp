@@ -1,4 +1,5 @@
 // A verbs lane at either of its ends, on the stand-in device: the terms on its lifeline, frames, pack notes and packs.
+#include <net/if.h>
 #include <sys/socket.h>
 
 #include <cstring>
@@ -91,7 +92,9 @@ class VerbsRig {
     std::array<int, 2> ends{};
     expect(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) == 0, "sockets open");
     lifeline_ = Fd(ends[1]);
-    lane_.emplace(shared_, 1, VerbsLane::Place{device_, 1, 0});
+    const IpAddress loopback{4, {127, 0, 0, 1}};
+    const auto netdev = static_cast<int>(if_nametoindex("lo"));
+    lane_.emplace(shared_, 1, VerbsLane::Place{device_, flusher_, 1, 0, loopback, loopback, netdev});
     if (own) {
       lane_->dial(Fd(ends[0]), {.hello = "hello"});
     } else {
@@ -189,6 +192,7 @@ class VerbsRig {
   VerbsLane::Shared shared_{poller_, arena_.placer(), events_, 0, channel_.get()};
   BarePair other_{poller_};
   Fd lifeline_;
+  PortFlusher flusher_{device_};
   std::optional<VerbsLane> lane_;
   bool connected_ = false;
   size_t pending_ = 0;

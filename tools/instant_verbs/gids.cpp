@@ -43,7 +43,9 @@ int _ibv_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_inde
                       uint32_t /*flags*/, size_t /*entry_size*/) {
   const DeviceTraits& device = traits_of(context);
   if (device.gid_entry_error != 0) return device.gid_entry_error;
-  for (const ibv_gid_entry& gid : gids_of(device)) {
+  // A large table is read entry by entry, so it is not copied for each.
+  const std::vector<ibv_gid_entry> defaults = device.gids ? std::vector<ibv_gid_entry>() : gids_of(device);
+  for (const ibv_gid_entry& gid : device.gids ? *device.gids : defaults) {
     if (gid.port_num != port_num || gid.gid_index != gid_index) continue;
     *entry = gid;
     return 0;

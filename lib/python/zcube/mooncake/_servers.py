@@ -1,5 +1,6 @@
 """Keeps the unfenced engine out of inference servers, which reuse a request's blocks after giving it up."""
 
+import inspect
 import traceback
 
 _REFUSALS = {
@@ -10,7 +11,7 @@ _REFUSALS = {
 
 def refusal() -> str | None:
     """Why the caller may not have an engine. A server that zcube fences never asks for one."""
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package in _REFUSALS:
             return (
