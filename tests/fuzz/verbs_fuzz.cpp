@@ -35,8 +35,10 @@ class BarePair {
 
   uint32_t number() const { return pair_->qp_num; }
   void connect_to(uint32_t other) {
-    ibv_qp_attr attributes{.dest_qp_num = other, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ};
-    ibv_modify_qp(pair_.get(), &attributes, IBV_QP_DEST_QPN | IBV_QP_ACCESS_FLAGS);
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_RTS,
+                           .dest_qp_num = other,
+                           .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ};
+    ibv_modify_qp(pair_.get(), &attributes, IBV_QP_STATE | IBV_QP_DEST_QPN | IBV_QP_ACCESS_FLAGS);
   }
   void poll() const { device_.poll(queue_); }
   // It also takes the lane's plain chunks.
