@@ -192,10 +192,12 @@ void Round::check(const Job& job) {
   const zcube_result result = job.handle.result();
   // A sender that had no lane at the last round's deregistering may have bound to that region.
   const bool bound_to_old =
-      result.status == ZCUBE_ERR_REMOTE_ACCESS && std::strstr(zcube_last_error(), "deregistered") != nullptr;
+      result.cause == ZCUBE_ERR_REMOTE_ACCESS && std::strstr(zcube_last_error(), "deregistered") != nullptr;
   // ZCUBE_LAST passes the status on.
-  if (bound_to_old) excused_.insert(result.status);
-  EXPECT_TRUE(excused_.contains(result.status)) << zcube_status_name(result.status) << ": " << zcube_last_error();
+  if (bound_to_old) excused_.insert(result.cause);
+  // Any excused failure may come before the peer has confirmed that the lanes are closed.
+  EXPECT_TRUE(excused_.contains(result.cause)) << zcube_status_name(result.cause) << ": " << zcube_last_error();
+  EXPECT_EQ(result.status, result.remote_quiet != 0 ? result.cause : ZCUBE_ERR_MAY_LAND);
   EXPECT_LE(result.bytes, job.source.size());
   if (result.status == ZCUBE_OK || (result.status == ZCUBE_ERR_UNCONFIRMED && (job.flags & ZCUBE_LAST) == 0)) {
     EXPECT_EQ(result.bytes, job.source.size());
