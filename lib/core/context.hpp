@@ -32,10 +32,13 @@ class Host {
   virtual void close(LaneId lane) = 0;
   virtual void post(LaneId lane, const ChunkRequest& chunk) = 0;
   virtual void send(LaneId lane, std::string_view frame) = 0;
+  // How long ago any packet came on the lane, if the wire can tell.
+  virtual std::optional<Duration> silence(LaneId /*lane*/) { return std::nullopt; }
   // Afterwards the CPU and new kernels see all that has arrived. `unflushed`: a NIC may still hold some of it.
   virtual Outcome make_visible(bool unflushed) = 0;
 
-  virtual CallId call(const HostPort& endpoint) = 0;
+  // Through `port`, or else by the host's routes.
+  virtual CallId call(const HostPort& endpoint, std::optional<unsigned> port) = 0;
   virtual void say(CallId call, std::string_view message) = 0;
   virtual void hang_up(CallId call) = 0;
 

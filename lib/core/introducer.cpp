@@ -71,7 +71,7 @@ void Introducer::reach(Peer& peer) {
 
 void Introducer::dial(Peer& peer) {
   const Time deadline = context_.now + backoff(kFirstCallTime, peer.attempts++ / 2, kLongestCallTime);
-  calls_[context_.host.call(peer.address.endpoint)] = {
+  calls_[context_.host.call(peer.address.endpoint, {})] = {
       .outgoing = true, .peer = peer.id, .endpoint = peer.address.endpoint, .deadline = deadline};
   next_expiry_ = std::min(next_expiry_, deadline);
 }
@@ -79,7 +79,7 @@ void Introducer::dial(Peer& peer) {
 void Introducer::redial(SessionId session, const HostPort& endpoint) {
   if (stopped_) return;
   const Time deadline = context_.now + kFirstCallTime;
-  calls_[context_.host.call(endpoint)] = {
+  calls_[context_.host.call(endpoint, {})] = {
       .outgoing = true, .session = session, .endpoint = endpoint, .deadline = deadline};
   next_expiry_ = std::min(next_expiry_, deadline);
 }

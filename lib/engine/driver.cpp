@@ -41,10 +41,13 @@ FoundSecret choose_secret(const Settings& settings, const Log& log) {
 Driver::Driver(const Settings& settings, Commons& commons, uint64_t incarnation, SessionId first_session)
     : commons_(commons), network_(settings, commons.log, *this) {
   const FoundSecret secret = choose_secret(settings, commons.log);
-  core_.emplace(
-      static_cast<Host&>(*this),
-      CoreOptions{incarnation, first_session, network_.profile(), wire().limits(), settings.adaptive, settings.pairing,
-                  settings.detours, network_.lanes_per_path(settings), secret.text, secret.source, random_bytes()});
+  CoreOptions options = network_.core_options(settings);
+  options.incarnation = incarnation;
+  options.first_session = first_session;
+  options.secret = secret.text;
+  options.secret_source = secret.source;
+  options.random_seed = random_bytes();
+  core_.emplace(static_cast<Host&>(*this), std::move(options));
   // Here, an OpenSSL that does not work is still the caller's error.
   Secret(secret.text, {}).prove("nothing");
   core_->set_time(Clock::now());

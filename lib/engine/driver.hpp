@@ -30,7 +30,7 @@ class Driver final : Host, Placer, Helm::Controls {
   // Leaves every peer and ends every ticket, in bounded time.
   void stop();
 
-  const HostPort& endpoint() const { return network_.endpoint(); }
+  const Network& network() const { return network_; }
   // See WireLimits. A busy engine's stamps wait for the end of its turn, so there it is wider.
   Duration clock_margin() const;
   // Only with the helm, as in a request's action.
@@ -59,7 +59,8 @@ class Driver final : Host, Placer, Helm::Controls {
   void post(LaneId lane, const ChunkRequest& chunk) override { wire().post(lane, chunk); }
   void send(LaneId lane, std::string_view frame) override { wire().send(lane, frame); }
   Outcome make_visible(bool unflushed) override;
-  CallId call(const HostPort& endpoint) override { return network_.switchboard.call(endpoint); }
+  std::optional<Duration> silence(LaneId lane) override { return wire().silence(lane); }
+  CallId call(const HostPort& endpoint, std::optional<unsigned> port) override { return network_.call(endpoint, port); }
   void say(CallId id, std::string_view message) override { network_.switchboard.say(id, message); }
   void hang_up(CallId id) override { network_.switchboard.hang_up(id); }
   zcube_peer new_peer_id() override { return ++commons_.last_peer; }

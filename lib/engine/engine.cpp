@@ -35,7 +35,7 @@ Engine::Engine(const Settings& settings)
       commons_(settings.log_level),
       driver_(settings, commons_, incarnation_, random_id()),
       poll_time_(driver_.wire().limits().poll_time),
-      address_(PeerAddress{driver_.endpoint(), incarnation_}.text()) {
+      address_(driver_.network().address(incarnation_).text()) {
   if (settings.metrics_listen)
     metrics_endpoint_.emplace(*settings.metrics_listen, commons_.log, [this] { return metrics(); });
 }
@@ -114,7 +114,7 @@ zcube_peer Engine::connect(const PeerAddress& address, std::shared_ptr<const Cac
                              " handles from zcube_connect at most: give some up with zcube_disconnect"));
   }
   const zcube_peer peer = ++commons_.last_peer;
-  post([peer, address](Core& core) { core.connect(peer, address); });
+  post([peer, whole = driver_.network().with_other_ports(address)](Core& core) { core.connect(peer, whole); });
   dialled_handles_.emplace(peer, std::move(cache));
   return peer;
 }

@@ -106,6 +106,15 @@ void Network::describe(const Settings& settings) {
                                           " wire on ", absl::StrJoin(specs_, ", ", label)));
 }
 
+CoreOptions Network::core_options(const Settings& settings) const {
+  return {.profile = profile_,
+          .limits = wire->limits(),
+          .adaptive = settings.adaptive,
+          .pairing = settings.pairing,
+          .detours = settings.detours,
+          .lanes_per_path = lanes_per_path(settings)};
+}
+
 unsigned Network::lanes_per_path(const Settings& settings) const {
   unsigned lanes = settings.lanes_per_path;
   if (settings.lanes_given) return lanes;

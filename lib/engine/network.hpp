@@ -11,12 +11,14 @@ class Network {
  public:
   Network(const Settings& settings, const Log& log, const Placer& placer);
 
-  const Profile& profile() const { return profile_; }
-  // Where peers should dial.
-  const HostPort& endpoint() const { return endpoint_; }
+  // All but the engine's ids and its secret.
+  CoreOptions core_options(const Settings& settings) const;
+  // Any thread may call these two.
+  PeerAddress address(uint64_t incarnation) const { return {endpoint_, incarnation}; }
+  // Adds what the fabric file knows of the peer.
+  PeerAddress with_other_ports(PeerAddress peer) const { return peer; }
 
-  // The setting, or more by default where a port is a bond.
-  unsigned lanes_per_path(const Settings& settings) const;
+  CallId call(const HostPort& endpoint, std::optional<unsigned> /*port*/) { return switchboard.call(endpoint); }
 
   // Looks at the ports again if anything may have changed. Returns whether it did.
   bool refresh_ports(Time now);
@@ -34,6 +36,8 @@ class Network {
   void open_dpdk(const Settings& given, const Settings& placed, const std::vector<RdmaPort>& rdma,
                  const Placer& placer);
   void describe(const Settings& settings);
+  // The setting, or more by default where a port is a bond.
+  unsigned lanes_per_path(const Settings& settings) const;
 
   const Log& log_;
   Links links_{poller};

@@ -70,6 +70,8 @@ class Wire {
   virtual void close_all() = 0;
   virtual void post(LaneId lane, const ChunkRequest& chunk) = 0;
   virtual void send(LaneId lane, std::string_view frame) = 0;
+  // How long ago any packet came on the lane, if the wire can tell.
+  virtual std::optional<Duration> silence(LaneId /*lane*/) const { return std::nullopt; }
   // Pushes out whatever `post` and `send` have held back.
   virtual void flush() = 0;
   // For a wire whose events wake the poller only on request. `poll` collects those that woke nobody. After `arm` the

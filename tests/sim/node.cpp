@@ -264,7 +264,7 @@ void Node::over_management(const Node& other, std::function<void()> arrival) {
   if (flight) world_.after(*flight, std::move(arrival));
 }
 
-CallId Node::call(const HostPort& endpoint) {
+CallId Node::call(const HostPort& endpoint, std::optional<unsigned> /*port*/) {
   const CallId id = ++cluster_.last_id;
   Node& other = *cluster_.nodes[IpAddress::parse(endpoint.host)->bytes[3]];
   lines_[id].other = &other;

@@ -98,7 +98,7 @@ class Node final : Host, Endpoint {
   void post(LaneId lane, const ChunkRequest& chunk) override;
   void send(LaneId lane, std::string_view frame) override;
   Outcome make_visible(bool unflushed) override;
-  CallId call(const HostPort& endpoint) override;
+  CallId call(const HostPort& endpoint, std::optional<unsigned> port) override;
   void say(CallId id, std::string_view message) override;
   void hang_up(CallId id) override { lines_.erase(id); }
   zcube_peer new_peer_id() override { return ++cluster_.last_id; }

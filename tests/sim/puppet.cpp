@@ -126,7 +126,7 @@ void Puppet::note_session(std::string_view bytes, bool by_core) {
   told_ = 0;
 }
 
-CallId Puppet::call(const HostPort& /*endpoint*/) {
+CallId Puppet::call(const HostPort& /*endpoint*/, std::optional<unsigned> /*port*/) {
   lines_[++last_id_].by_core = true;
   return last_id_;
 }

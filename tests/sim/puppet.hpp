@@ -91,7 +91,7 @@ class Puppet final : Host {
   void post(LaneId lane, const ChunkRequest& chunk) override;
   void send(LaneId lane, std::string_view bytes) override;
   Outcome make_visible(bool /*unflushed*/) override { return {}; }
-  CallId call(const HostPort& endpoint) override;
+  CallId call(const HostPort& endpoint, std::optional<unsigned> port) override;
   void say(CallId id, std::string_view message) override;
   void hang_up(CallId id) override { lines_.erase(id); }
   zcube_peer new_peer_id() override { return ++last_id_; }

@@ -121,4 +121,6 @@ std::vector<RdmaPort> list_rdma_ports() {
   return ports;
 }
 
+std::string why_no_rdma_device() { return "this host has no RDMA device: check `rdma link`, or set wire=tcp"; }
+
 }  // namespace zcube::detail

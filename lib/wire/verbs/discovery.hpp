@@ -16,5 +16,7 @@ struct RdmaPort {
 
 // The ports of every InfiniBand or RoCE device that opens, by name. Empty on a machine without RDMA.
 std::vector<RdmaPort> list_rdma_ports();
+// "CAUSE: FIX", for when that list is empty.
+std::string why_no_rdma_device();
 
 }  // namespace zcube::detail
