@@ -22,7 +22,7 @@ zcube_layer(zcube_fabric
 zcube_layer(zcube_core
   SOURCES core/balancer.cpp core/context.cpp core/control_stream.cpp core/core.cpp core/cutter.cpp core/directory.cpp
           core/introducer.cpp core/lanes.cpp core/path.cpp core/path_keeper.cpp core/region_map.cpp
-          core/remote_regions.cpp core/requests.cpp core/secret.cpp
+          core/remote_regions.cpp core/requests.cpp core/secret.cpp core/send_queue.cpp
           core/sender.cpp core/session.cpp core/sprayer.cpp core/tallies.cpp core/target.cpp core/watchdog.cpp
   USES zcube_base zcube_fabric absl::btree absl::inlined_vector OpenSSL::Crypto)
 zcube_layer(zcube_metrics
@@ -32,7 +32,7 @@ zcube_layer(zcube_gpu
   SOURCES gpu/copier.cpp gpu/cuda.cpp gpu/flusher.cpp gpu/gpu.cpp
   USES zcube_base absl::cleanup Threads::Threads ${CMAKE_DL_LIBS})
 zcube_layer(zcube_wire
-  SOURCES wire/poller.cpp wire/port_sockets.cpp wire/socket.cpp wire/tcp/byte_io.cpp wire/tcp/staging.cpp
+  SOURCES wire/acceptor.cpp wire/poller.cpp wire/port_sockets.cpp wire/socket.cpp wire/tcp/byte_io.cpp wire/tcp/staging.cpp
           wire/tcp/tcp_lane.cpp wire/tcp/tcp_wire.cpp wire/verbs/device.cpp wire/verbs/discovery.cpp
           wire/verbs/fork_safety.cpp wire/verbs/gid_table.cpp wire/verbs/lag.cpp wire/verbs/lifeline.cpp
           wire/verbs/loopback.cpp wire/verbs/pack_room.cpp wire/verbs/packer.cpp wire/verbs/queue_pair.cpp

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
 #include <arpa/inet.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestHost = 253;
+constexpr size_t kMostOthers = 16;
 constexpr size_t kIncarnationDigits = 16;
 
 [[noreturn]] void reject(std::string_view address, const std::string& cause) {
@@ -102,23 +104,32 @@ HostPort parse_host_port(std::string_view text) {
 }
 
 std::string PeerAddress::text() const {
-  return incarnation == 0 ? endpoint.text() : absl::StrFormat("%s/%016x", endpoint.text(), incarnation);
+  if (incarnation == 0) return endpoint.text();
+  std::string text = absl::StrFormat("%s/%016x", endpoint.text(), incarnation);
+  for (const HostPort& other : others) text += '+' + other.text();
+  return text;
 }
 
 PeerAddress parse_peer_address(std::string_view text) {
   text = trimmed(text);
+  const auto endpoint_in = [&](std::string_view part) {
+    HostPort endpoint = parse_host_port(part);
+    if (endpoint.host.empty()) reject(text, "has no host: write HOST:PORT");
+    if (endpoint.port == 0) reject(text, "needs a port above 0: write HOST:PORT, or [IPV6]:PORT");
+    if (endpoint.last_port != 0) reject(text, "has a range of ports: write the one that the peer listens on");
+    return endpoint;
+  };
   const size_t slash = text.find("://") == kNowhere ? text.find('/') : kNowhere;
-  PeerAddress address{parse_host_port(text.substr(0, slash))};
-  if (address.endpoint.host.empty()) reject(text, "has no host: write HOST:PORT");
-  if (address.endpoint.port == 0) reject(text, "needs a port above 0: write HOST:PORT, or [IPV6]:PORT");
-  if (address.endpoint.last_port != 0) reject(text, "has a range of ports: write the one that the peer listens on");
-  if (slash != kNowhere) {
-    const std::string_view digits = text.substr(slash + 1);
-    address.incarnation = whole_number<uint64_t>(digits, 16).value_or(0);
-    if (digits.size() != kIncarnationDigits || address.incarnation == 0) {
-      reject(text, "has a bad incarnation after its slash: copy all 16 hex digits, or write HOST:PORT alone");
-    }
+  PeerAddress address{endpoint_in(text.substr(0, slash))};
+  if (slash == kNowhere) return address;
+
+  const std::vector<std::string> parts = absl::StrSplit(std::string(text.substr(slash + 1)), '+');
+  address.incarnation = whole_number<uint64_t>(parts.front(), 16).value_or(0);
+  if (parts.front().size() != kIncarnationDigits || address.incarnation == 0) {
+    reject(text, "has a bad incarnation after its slash: copy all 16 hex digits, or write HOST:PORT alone");
   }
+  if (parts.size() - 1 > kMostOthers) reject(text, "names more ports than an engine has");
+  for (size_t i = 1; i < parts.size(); ++i) address.others.push_back(endpoint_in(parts[i]));
   return address;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace zcube::detail {
 
@@ -25,7 +26,8 @@ struct PeerAddress {
   HostPort endpoint;
   uint64_t incarnation = 0;  // 0 accepts whoever answers
 
-  // "host:port/incarnation", the last in 16 hex digits; or "host:port".
+  std::vector<HostPort> others;  // where else the same engine listens
+  // "host:port", or "host:port/incarnation+host:port+...", with the incarnation in 16 hex digits.
   std::string text() const;
 };
 

@@ -4,6 +4,7 @@
 #include <zcube/zcube.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,7 @@ struct PortInfo {
 
 struct LaneRequest {
   unsigned port = 0;
+  bool routed = false;  // the host's routes choose the port instead
   PortInfo remote;
   uint8_t number = 0;  // among its path's lanes
   uint32_t flow_label = 0;
@@ -91,21 +93,24 @@ struct WireLimits {
   uint32_t flush_spans = 0;  // the room that the read of a FlushWord takes on a lane
   // Above the shortest of several one-way delays, and so above a peer's error in reading our clock.
   Duration clock_margin = 1ms;
+  bool lanes_reach_listener = false;  // so a lane can go wherever an introduction can
 };
 
 struct WireEvent {
   enum class Kind : uint8_t {
     kOffered,    // a peer dials `port`, with its hello in `bytes`: accept or close
     kConnected,  // a lane that we dialled can carry frames
+    kReached,    // the peer's host has taken a lane that we dialled, so only its engine can be slow to answer
     kFrame,
-    kChunkDone,  // the lane's oldest chunk, with the `verdict`
+    kChunkDone,  // the lane's oldest chunk, with the `verdict`; for kLocalFault, the one at position `chunk`
     kFailed,     // the cause is in `bytes`; the lane still has to be closed
   };
   Kind kind = Kind::kFailed;
   LaneId lane = 0;
   std::string bytes;
   Verdict verdict = Verdict::kAllowed;
-  unsigned port = 0;
+  std::optional<unsigned> port;  // none on a wire to which it makes no difference
+  size_t chunk = 0;
 };
 
 // Decides whether a CPU may copy a peer's data into or out of local memory.

@@ -65,6 +65,8 @@ struct CoreOptions {
   std::string secret;         // empty: the engine runs open
   std::string secret_source;  // for refusals, such as "in /etc/zcube/secret"
   std::string random_seed;
+  Duration peer_timeout = 30s;
+  size_t work_per_turn = 1024;  // transfers that one long job may deal with, before others get their turn
 };
 
 class Context {
@@ -123,6 +125,8 @@ struct Wakeup {
     if (time > now) at = std::min(at, time);
     return time <= now;
   }
+  // As soon as everything else has had a turn.
+  void next_turn(Time now) { due(now + 1ns, now); }
 };
 
 template <size_t N>

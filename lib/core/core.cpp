@@ -15,10 +15,7 @@ Outcome engine_closed() { return {ZCUBE_ERR_CLOSED, "the engine was closed"}; }
 void Core::set_ports(const std::vector<PortInfo>& ports) {
   if (ports == context_.ports.ports) return;
   context_.ports = {context_.ports.version + 1, ports};
-  for (Session* session : directory_.sessions()) {
-    session->local_ports_changed();
-    directory_.touch(session->link().id);
-  }
+  directory_.touch_all();
 }
 
 void Core::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
@@ -87,6 +84,7 @@ void Core::dispatch(Transfer& transfer, bool at_once) {
     directory_.touch(peer->session);
   } else {
     peer->waiting.emplace(transfer.id, &transfer);
+    if (transfer.tag != 0) peer->waiting_by_tag.emplace(transfer.tag, transfer.id);
     introducer_.reach(*peer);
   }
 }
@@ -103,11 +101,11 @@ void Core::cancel_tag(zcube_peer id, zcube_tag tag) {
   fail_part(id, tag, ZCUBE_ERR_CANCELLED, !context_.tallies.all_told(tag));
   const Peer* peer = directory_.peer(id);
   if (peer == nullptr) return;
-  for (const auto& [number, transfer] : absl::btree_map<uint64_t, Transfer*>(peer->waiting)) {
-    if (transfer->tag == tag) cancel(*transfer);
-  }
+  const std::vector waiting(peer->waiting_by_tag.lower_bound({tag, 0}),
+                            peer->waiting_by_tag.upper_bound({tag, UINT64_MAX}));
+  for (const auto& [same, number] : waiting) cancel(*peer->waiting.at(number));
   if (Session* session = directory_.session(peer->session)) {
-    session->sender().cancel_if(cancelled(), [&](const Transfer& transfer) { return transfer.tag == tag; });
+    session->sender().cancel_tag(tag, cancelled());
     directory_.touch(peer->session);
   }
 }
@@ -170,7 +168,11 @@ void Core::deadline_reached(Transfer& transfer) {
 }
 
 Time Core::service() {
-  while (Transfer* transfer = context_.take_overdue()) deadline_reached(*transfer);
+  for (size_t count = 0; count < context_.options.work_per_turn; ++count) {
+    Transfer* transfer = context_.take_overdue();
+    if (transfer == nullptr) break;
+    deadline_reached(*transfer);
+  }
   introducer_.service();
   for (;;) {
     for (const SessionId id : target_.take_touched()) directory_.touch(id);

@@ -7,7 +7,7 @@ namespace zcube::detail {
 size_t cut_spans(const Transfer& transfer, Cursor& cursor, uint64_t most_bytes, unsigned local_port,
                  unsigned remote_port, std::span<Span> spans, FlushWord& flush) {
   const bool flushes = transfer.op == Op::kWrite && !transfer.has(ZCUBE_DEFER_FLUSH);
-  RegionMap::Interval here, there;
+  RegionMap::Piece here, there;
   uint32_t local_key = 0, remote_key = 0;
   const zcube_segment* segment = transfer.segments.data() + cursor.segment;
   uint64_t within = cursor.within;
@@ -17,13 +17,13 @@ size_t cut_spans(const Transfer& transfer, Cursor& cursor, uint64_t most_bytes, 
     const uint64_t local = segment->local + within;
     const uint64_t remote = segment->remote + within;
     if (!here.holds(local)) {
-      here = *transfer.local_map->find(local);
-      local_key = here.keys[local_port];
+      here = transfer.local_map.piece_at(local);
+      local_key = here.key(here.region->keys.local, local_port);
     }
     if (!there.holds(remote)) {
-      there = *transfer.remote_map->find(remote);
-      remote_key = there.keys[remote_port];
-      const RegionKeys& keys = transfer.remote_map->regions()[there.region]->keys;
+      there = transfer.remote_map.piece_at(remote);
+      const RegionKeys& keys = there.region->keys;
+      remote_key = there.key(keys.remote, remote_port);
       if (flushes && keys.flush_address != flush.address) {
         if (count > 0) break;
         flush = {keys.flush_address, keys.flush_keys[remote_port]};

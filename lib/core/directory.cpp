@@ -7,13 +7,29 @@
 namespace zcube::detail {
 namespace {
 
-// Events carry the handle with the lowest.
+constexpr Duration kIdleSessionPause = 500us;
+
 std::pair<bool, zcube_peer> naming_rank(const Peer& peer) { return {!peer.dialled, peer.id}; }
+
+// A successor shares one of these with its predecessor. Live engines behind one translated address differ in their
+// ports.
+std::array<std::string, 2> places_of(const Link& link, const PortList& ports) {
+  std::string addresses;
+  for (const PortInfo& port : ports.ports) absl::StrAppend(&addresses, " ", port.address.text());
+  return {"at " + link.endpoint.text() + addresses,
+          absl::StrCat("as ", link.profile.host, " ", link.profile.service, addresses)};
+}
 
 }  // namespace
 
 Peer& Directory::add_peer(zcube_peer id, const PeerAddress& address) {
+  peers_by_incarnation_.emplace(address.incarnation, id);
   return peers_[id] = Peer{.id = id, .dialled = true, .address = address};
+}
+
+void Directory::set_incarnation(Peer& peer, uint64_t incarnation) {
+  peers_by_incarnation_.erase({std::exchange(peer.address.incarnation, incarnation), peer.id});
+  peers_by_incarnation_.emplace(incarnation, peer.id);
 }
 
 Peer* Directory::peer(zcube_peer id) {
@@ -26,38 +42,36 @@ void Directory::disconnect(zcube_peer id, const Outcome& why) {
   if (gone == nullptr) return;
   while (!gone->waiting.empty()) fail_waiting(*gone->waiting.begin()->second, why);
   const SessionId session_id = gone->session;
+  const auto rank = naming_rank(*gone);
   retire(id);
   if (session_id == 0) return;
 
   Entry& entry = sessions_.at(session_id);
-  entry.handles.erase(id);
-  if (entry.session->link().name == id) rename(entry);
+  entry.handles.erase(rank);
   if (!entry.handles.empty()) {
-    entry.session->sender().cancel_if(why, [&](const Transfer& transfer) { return transfer.peer == id; });
+    entry.session->link().name = entry.handles.begin()->second;
+    entry.session->sender().cancel_handle(id, why);
   } else {
     entry.session->leave(why);
   }
   touch(session_id);
 }
 
-void Directory::rename(Entry& entry) {
-  if (entry.handles.empty()) return;
-  const auto rank = [&](zcube_peer id) { return naming_rank(peers_.at(id)); };
-  entry.session->link().name = std::ranges::min(entry.handles, {}, rank);
-}
-
 void Directory::attach(Peer& peer, Session& session) {
   if (peer.session != 0) return;
   peer.session = session.link().id;
-  peer.address.incarnation = session.link().incarnation;
+  set_incarnation(peer, session.link().incarnation);
   peer.dialling_since = kNever;
   Entry& entry = sessions_.at(peer.session);
-  entry.handles.insert(peer.id);
-  const Peer* named = entry.handles.size() == 1 ? nullptr : this->peer(session.link().name);
-  if (named == nullptr || naming_rank(peer) < naming_rank(*named)) session.link().name = peer.id;
+  entry.handles.insert(naming_rank(peer));
+  session.link().name = entry.handles.begin()->second;
+  // The caller knows better than the peer where that can be reached from here.
+  const std::optional<IpAddress> given = IpAddress::parse(peer.address.endpoint.host);
+  if (given && peer.dialled && !session.link().dialled) session.link().route_to(*given, peer.address.endpoint.port);
   peer.courier ? spent_couriers_.push_back(peer.id) : context_.report(ZCUBE_EVENT_PEER_UP, peer.id);
   if (peer.dialled) session.want_lanes();
   for (const Tallies::Abort& abort : std::exchange(peer.aborts, {})) session.tell_abort(abort);
+  peer.waiting_by_tag.clear();
   for (const auto& [id, transfer] : std::exchange(peer.waiting, {})) session.submit(*transfer);
   touch(peer.session);
 }
@@ -71,7 +85,10 @@ void Directory::give_up(Peer& peer, const Outcome& why) {
 }
 
 void Directory::fail_waiting(Transfer& transfer, const Outcome& why) {
-  if (Peer* owner = peer(transfer.peer)) owner->waiting.erase(transfer.id);
+  if (Peer* owner = peer(transfer.peer)) {
+    owner->waiting.erase(transfer.id);
+    owner->waiting_by_tag.erase({transfer.tag, transfer.id});
+  }
 
   transfer.outcome = why;
   context_.finish(transfer);
@@ -93,14 +110,12 @@ Outcome Directory::restarted(const Peer& peer) {
 }
 
 void Directory::end_predecessors(const Link& link, const PortList& ports) {
-  for (Session* old : sessions()) {
-    // Live engines behind one translated address differ in their ports.
-    if (!std::ranges::equal(old->remote_ports().ports, ports.ports, {}, &PortInfo::address, &PortInfo::address))
-      continue;
-    const Profile& profile = old->link().profile;
-    const bool same_listener = profile.host == link.profile.host && profile.service == link.profile.service;
-    if (old->link().endpoint != link.endpoint && !same_listener) continue;
-    end_session(*old, {restarted({.address = {link.endpoint}}), true});
+  for (const std::string& place : places_of(link, ports)) {
+    for (;;) {
+      const auto old = by_place_.lower_bound({place, 0});
+      if (old == by_place_.end() || old->first != place) break;
+      end_session(*session(old->second), {restarted({.address = {link.endpoint}}), true});
+    }
   }
 }
 
@@ -111,13 +126,16 @@ Session& Directory::start_session(Link link, const PortList& ports, Peer* dialle
   auto owned = std::make_unique<Session>(context_, lanes_, target_, requests_, std::move(link), ports);
   Session& session = *owned;
   sessions_[id].session = std::move(owned);
+  for (const std::string& place : sessions_[id].places = places_of(session.link(), ports)) by_place_.emplace(place, id);
   context_.sessions = sessions_.size();
   by_incarnation_[incarnation] = id;
   context_.log(ZCUBE_LOG_INFO, "met ", session.link().label);
 
-  if (dialler != nullptr) dialler->address.incarnation = incarnation;
-  for (auto& [peer_id, other] : peers_) {
-    if (other.address.incarnation == incarnation && !other.replaced) attach(other, session);
+  if (dialler != nullptr) set_incarnation(*dialler, incarnation);
+  const std::vector handles(peers_by_incarnation_.lower_bound({incarnation, 0}),
+                            peers_by_incarnation_.upper_bound({incarnation, UINT64_MAX}));
+  for (const auto& [same, handle] : handles) {
+    if (Peer& other = peers_.at(handle); !other.replaced) attach(other, session);
   }
   if (sessions_.at(id).handles.empty()) {
     const zcube_peer made = context_.host.new_peer_id();
@@ -132,13 +150,14 @@ void Directory::end_session(Session& session, const Session::Ending& ending) {
   session.end(ending);
   const Entry entry = std::move(sessions_.extract(link.id).mapped());
   context_.sessions = sessions_.size();
-  for (const zcube_peer id : entry.handles) {
+  for (const auto& [from_event, id] : entry.handles) {
     context_.report(ZCUBE_EVENT_PEER_LOST, id, ending.outcome);
     Peer& handle = peers_.at(id);
     handle.session = 0;
     handle.replaced = ending.outcome.status == ZCUBE_ERR_PEER_RESTARTED;
     if (!handle.dialled) retire(id);
   }
+  for (const std::string& place : entry.places) by_place_.erase({place, link.id});
   alarms_.erase({entry.alarm, link.id});
   by_incarnation_.erase(link.incarnation);
 }
@@ -154,7 +173,9 @@ Session* Directory::session_with(uint64_t incarnation) {
 }
 
 void Directory::retire(zcube_peer id) {
-  retired_.emplace(id, peers_.extract(id).mapped().address.incarnation);
+  const uint64_t incarnation = peers_.extract(id).mapped().address.incarnation;
+  peers_by_incarnation_.erase({incarnation, id});
+  retired_.emplace(id, incarnation);
   if (retired_.size() > kMaxPeers) retired_.erase(retired_.begin());
 }
 
@@ -181,6 +202,17 @@ std::vector<zcube_peer> Directory::peer_ids() const {
 void Directory::touch(SessionId id) {
   const auto entry = sessions_.find(id);
   if (entry != sessions_.end() && !std::exchange(entry->second.touched, true)) touched_.push_back(id);
+}
+
+void Directory::touch_all() {
+  Time turn = context_.now;
+  for (const auto& [id, entry] : sessions_) {
+    if (entry.session->sender().idle()) {
+      sleep_until(id, std::exchange(turn, turn + kIdleSessionPause));
+    } else {
+      touch(id);
+    }
+  }
 }
 
 Session* Directory::take_runnable() {

@@ -14,12 +14,14 @@ struct Peer {
   SessionId session = 0;
   bool replaced = false;  // another incarnation has the address
   absl::btree_map<uint64_t, Transfer*> waiting;
+  absl::btree_set<std::pair<zcube_tag, uint64_t>> waiting_by_tag;
   std::vector<Tallies::Abort> aborts;  // for its next session
   bool courier = false;  // the engine's own, which delivers the aborts of a handle that the caller has given up
 
   // The present attempt to reach it.
   Time dialling_since = kNever;
   Time refused_since = kNever;
+  Time other_ways_after{};
   unsigned attempts = 0;
   std::string last_error;
 
@@ -59,6 +61,8 @@ class Directory {
 
   // The session runs before the core next sleeps.
   void touch(SessionId id);
+  // Busy sessions run at once, and idle ones a few at a time.
+  void touch_all();
   // The next session that has been touched or is due.
   Session* take_runnable();
   void sleep_until(SessionId id, Time time);
@@ -67,13 +71,14 @@ class Directory {
  private:
   struct Entry {
     std::unique_ptr<Session> session;
-    absl::btree_set<zcube_peer> handles;
+    absl::btree_set<std::pair<bool, zcube_peer>> handles;  // events carry the first
+    std::array<std::string, 2> places;                     // in `by_place_`
 
     bool touched = false;
     Time alarm = kNever;
   };
 
-  void rename(Entry& entry);
+  void set_incarnation(Peer& peer, uint64_t incarnation);
   void retire(zcube_peer id);
   void end_predecessors(const Link& link, const PortList& ports);
 
@@ -85,6 +90,8 @@ class Directory {
   absl::btree_map<zcube_peer, uint64_t> retired_;  // their incarnations
   absl::btree_map<SessionId, Entry> sessions_;
   std::unordered_map<uint64_t, SessionId> by_incarnation_;
+  absl::btree_set<std::pair<uint64_t, zcube_peer>> peers_by_incarnation_;
+  absl::btree_set<std::pair<std::string, SessionId>> by_place_;  // to find a successor's predecessors
   std::vector<SessionId> touched_;
   std::vector<zcube_peer> spent_couriers_;
   absl::btree_set<std::pair<Time, SessionId>> alarms_;

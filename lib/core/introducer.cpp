@@ -9,6 +9,9 @@ namespace {
 
 constexpr Duration kFirstCallTime = 2s;
 constexpr Duration kLongestCallTime = 10s;
+// A call that has not connected by then is joined by calls to the peer's other addresses, and through each port.
+constexpr Duration kHeadStart = 150ms;
+constexpr Duration kOtherWaysPause = 1s;
 constexpr Duration kFirstRetryPause = 20ms;
 constexpr Duration kLongestRetryPause = 250ms;
 // Long enough for a peer that is just starting, short enough that a wrong address fails quickly.
@@ -27,7 +30,8 @@ std::string secret_advice(const CoreOptions& options) {
 }
 
 // Empty if the two can talk. Both ends may show the text.
-std::string mismatch(const Profile& ours, const PortList& our_ports, const Hello& hello, bool we_dialled) {
+std::string mismatch(const CoreOptions& options, const PortList& our_ports, const Hello& hello, bool we_dialled) {
+  const Profile& ours = options.profile;
   const Profile& theirs = hello.profile;
   const auto differ = [&](const std::string& here, const std::string& there, const char* fix) {
     return absl::StrCat("the dialling end has ", we_dialled ? here : there, " but the listening end has ",
@@ -44,6 +48,8 @@ std::string mismatch(const Profile& ours, const PortList& our_ports, const Hello
       (ours.nics != 0 && (ports != 2 || theirs.index >= ours.nics))) {
     return "the introduction is malformed";
   }
+  // The routed path needs no port.
+  if (options.limits.lanes_reach_listener && ours.nics == 0) return {};
   for (const PortInfo& here : our_ports.ports) {
     for (const PortInfo& there : hello.ports.ports) {
       if (!here.address.known() || !there.address.known() || here.address.version == there.address.version) return {};
@@ -64,24 +70,53 @@ void Introducer::reach(Peer& peer) {
   }
   peer.dialling_since = context_.now;
   peer.refused_since = kNever;
+  peer.other_ways_after = {};
   peer.attempts = 0;
   peer.last_error.clear();
   dial(peer);
 }
 
+void Introducer::add_call(CallId id, Call call, Duration first_alarm) {
+  alarms_.emplace(call.alarm = context_.now + first_alarm, id);
+  calls_[id] = std::move(call);
+}
+
 void Introducer::dial(Peer& peer) {
+  const HostPort& endpoint = peer.address.endpoint;
   const Time deadline = context_.now + backoff(kFirstCallTime, peer.attempts++ / 2, kLongestCallTime);
-  calls_[context_.host.call(peer.address.endpoint, {})] = {
-      .outgoing = true, .peer = peer.id, .endpoint = peer.address.endpoint, .deadline = deadline};
-  next_expiry_ = std::min(next_expiry_, deadline);
+  add_call(context_.host.call(endpoint, {}),
+           {.outgoing = true, .peer = peer.id, .endpoint = endpoint, .deadline = deadline}, kHeadStart);
+}
+
+void Introducer::dial_other_ways(Peer& peer) {
+  if (context_.now < peer.other_ways_after) return;
+  peer.other_ways_after = context_.now + kOtherWaysPause;
+  const auto try_way = [&](const HostPort& endpoint, std::optional<unsigned> port) {
+    const Call call{.outgoing = true,
+                    .peer = peer.id,
+                    .endpoint = endpoint,
+                    .deadline = context_.now + kFirstCallTime,
+                    .spare = true};
+    add_call(context_.host.call(endpoint, port), call, kFirstCallTime);
+  };
+  const std::vector<PortInfo>& ports = context_.ports.ports;
+  std::vector<HostPort> endpoints = peer.address.others;
+  endpoints.insert(endpoints.begin(), peer.address.endpoint);
+  for (size_t number = 0; number < endpoints.size(); ++number) {
+    if (number > 0) try_way(endpoints[number], {});
+    // The host's routes may lead through a dead port. Two of ours for each address get round any one.
+    for (size_t step = 0; step < 2 && ports.size() > 1; ++step) {
+      const auto port = static_cast<unsigned>((number + ports.size() - step) % ports.size());
+      if (ports[port].up) try_way(endpoints[number], port);
+    }
+  }
 }
 
 void Introducer::redial(SessionId session, const HostPort& endpoint) {
   if (stopped_) return;
-  const Time deadline = context_.now + kFirstCallTime;
-  calls_[context_.host.call(endpoint, {})] = {
-      .outgoing = true, .session = session, .endpoint = endpoint, .deadline = deadline};
-  next_expiry_ = std::min(next_expiry_, deadline);
+  const Call call{
+      .outgoing = true, .session = session, .endpoint = endpoint, .deadline = context_.now + kFirstCallTime};
+  add_call(context_.host.call(endpoint, {}), call, kFirstCallTime);
 }
 
 // The handle that still needs this call, if any.
@@ -101,13 +136,14 @@ void Introducer::say(CallId id, Call& call, const Introduction& message) {
 }
 
 void Introducer::finish(CallId id) {
-  calls_.erase(id);
+  alarms_.erase({calls_.extract(id).mapped().alarm, id});
   context_.host.hang_up(id);
 }
 
 void Introducer::stop() {
   stopped_ = true;
   retries_.clear();
+  unanswered_.clear();
   while (!calls_.empty()) finish(calls_.begin()->first);
 }
 
@@ -115,9 +151,8 @@ void Introducer::handle(const CallEvent& event) {
   const auto entry = calls_.find(event.call);
   if (entry == calls_.end()) {
     if (event.kind != CallEvent::Kind::kOpened || stopped_) return context_.host.hang_up(event.call);
-    calls_[event.call] = {.remote = event.remote, .deadline = context_.now + kLongestCallTime};
-    next_expiry_ = std::min(next_expiry_, context_.now + kLongestCallTime);
-    return;
+    return add_call(event.call, {.remote = event.remote, .deadline = context_.now + kLongestCallTime},
+                    kLongestCallTime);
   }
   Call& call = entry->second;
   if (event.kind == CallEvent::Kind::kOpened) {
@@ -140,7 +175,7 @@ void Introducer::failed(const Call& call, CallEvent::Kind kind, const std::strin
     directory_.end_session(*session, {{ZCUBE_ERR_PEER_LOST, message}, true});
   }
   Peer* peer = caller(call);
-  if (peer == nullptr) return;
+  if (peer == nullptr || call.spare) return;
   const Time now = context_.now;
   peer->last_error = cause;
   peer->refused_since = kind == CallEvent::Kind::kFailed ? kNever : std::min(peer->refused_since, now);
@@ -149,6 +184,7 @@ void Introducer::failed(const Call& call, CallEvent::Kind kind, const std::strin
     directory_.give_up(*peer, {ZCUBE_ERR_UNREACHABLE, absl::StrCat("cannot reach ", peer->label(), ": ", cause)});
   } else {
     retries_.emplace(now + backoff(kFirstRetryPause, peer->attempts - 1, kLongestRetryPause), peer->id);
+    unanswered_.push_back(peer->id);
   }
 }
 
@@ -204,6 +240,11 @@ bool Introducer::on(CallId id, Call& call, const Greeting& greeting) {
   if (call.incarnation != 0 || greeting.incarnation == 0) return on(id, call, Sealed{});
   call.incarnation = greeting.incarnation;
   if (!call.outgoing) greet(id, call);
+  // A private address can lead to some other engine.
+  if (const Peer* peer = caller(call);
+      call.spare &&
+      (peer == nullptr || (peer->address.incarnation != 0 && peer->address.incarnation != call.incarnation)))
+    return false;
   if (greeting.version != kProtocolVersion) {
     return turn_away(call, absl::StrCat("it speaks protocol version ", greeting.version, " and this end version ",
                                         kProtocolVersion, ": run the same release of libzcube at both ends"));
@@ -248,6 +289,11 @@ bool Introducer::on(CallId id, Call& call, const Hello& hello) {
     failed(call, CallEvent::Kind::kForeign, "it sent no greeting");
     return false;
   }
+  // Without an incarnation to go by, only an engine that listens on every address is surely the one that was meant.
+  if (const Peer* peer = caller(call); call.spare && peer != nullptr && peer->address.incarnation == 0 &&
+                                       call.endpoint != peer->address.endpoint &&
+                                       hello.profile.service_on_ports != call.endpoint.port)
+    return false;
   const std::optional<Refusal> refusal = agree(call, hello);
   if (!call.outgoing) {
     say(id, call, refusal ? Introduction(*refusal) : hello_to(call.incarnation));
@@ -278,7 +324,7 @@ bool Introducer::on(CallId /*id*/, Call& call, const Refusal& refusal) {
 
 // Starts or refreshes the session that the Hello describes.
 std::optional<Refusal> Introducer::agree(const Call& call, const Hello& hello) {
-  const std::string problem = mismatch(context_.options.profile, context_.ports, hello, call.outgoing);
+  const std::string problem = mismatch(context_.options, context_.ports, hello, call.outgoing);
   if (!problem.empty()) {
     context_.warn(Context::Topic::kRefusals, absl::StrCat("refused ", call.remote.text(), ": ", problem));
     return Refusal{Refusal::kIncompatible, problem};
@@ -308,9 +354,11 @@ std::optional<Refusal> Introducer::agree(const Call& call, const Hello& hello) {
   // What a dialler has just used is known to work. A listener has only the peer's word.
   HostPort endpoint{hello.profile.host.empty() ? call.remote.text() : hello.profile.host, hello.profile.service};
   if (call.outgoing) endpoint = {call.remote.text(), call.endpoint.port};
-  const std::string label = printable((call.outgoing ? call.endpoint : endpoint).text());
-  directory_.start_session({id, hello.mine, call.incarnation, hello.profile, endpoint, label, call.outgoing},
-                           hello.ports, peer);
+  const std::string label =
+      peer != nullptr ? peer->label() : printable((call.outgoing ? call.endpoint : endpoint).text());
+  Link link{id, hello.mine, call.incarnation, hello.profile, endpoint, label, call.outgoing};
+  link.route_to(IpAddress::parse(endpoint.host).value_or(call.remote), endpoint.port);
+  directory_.start_session(std::move(link), hello.ports, peer);
   return std::nullopt;
 }
 
@@ -326,7 +374,7 @@ SessionId Introducer::offer_to(uint64_t incarnation) {
   Offer& offer = offers_[incarnation];
   if (offer.id == 0) offer.id = next_session_++;
   offer.expires = context_.now + kLongestCallTime;
-  next_expiry_ = std::min(next_expiry_, offer.expires);
+  offer_expiries_.push_back({offer.expires, incarnation});
   return offer.id;
 }
 
@@ -344,22 +392,36 @@ bool Introducer::is_draining(uint64_t incarnation) {
   return session != nullptr && session->leaving() && !session->ending() && session->has_last_words();
 }
 
+void Introducer::alarm_rang(CallId id) {
+  Call& call = calls_.at(id);
+  if (context_.now < call.deadline) {
+    alarms_.erase({std::exchange(call.alarm, call.deadline), id});
+    alarms_.emplace(call.alarm, id);
+    if (!call.remote.known()) unanswered_.push_back(call.peer);
+    return;
+  }
+  const bool may_be_the_name = !call.remote.known() && !IpAddress::parse(call.endpoint.host);
+  failed(call, CallEvent::Kind::kFailed,
+         may_be_the_name       ? "no answer from it, or from the name service"
+         : call.remote.known() ? "its host took the connection, but its engine did not answer"
+                               : "no answer");
+  finish(id);
+}
+
+Time Introducer::next_wakeup() const {
+  return std::min({alarms_.empty() ? kNever : alarms_.begin()->first,
+                   retries_.empty() ? kNever : retries_.begin()->first,
+                   offer_expiries_.empty() ? kNever : offer_expiries_.front().first});
+}
+
 void Introducer::service() {
-  if (next_expiry_ <= context_.now) {
-    Wakeup next;
-    absl::erase_if(offers_, [&](const auto& offer) { return next.due(offer.second.expires, context_.now); });
-    std::vector<CallId> expired;
-    for (const auto& [id, call] : calls_) {
-      if (next.due(call.deadline, context_.now)) expired.push_back(id);
-    }
-    next_expiry_ = next.at;
-    for (const CallId id : expired) {
-      const Call& call = calls_.at(id);
-      const bool may_be_the_name = !call.remote.known() && !IpAddress::parse(call.endpoint.host);
-      failed(call, CallEvent::Kind::kFailed,
-             may_be_the_name ? "no answer from it, or from the name service" : "no answer");
-      finish(id);
-    }
+  for (; !offer_expiries_.empty() && offer_expiries_.front().first <= context_.now; offer_expiries_.pop_front()) {
+    const auto offer = offers_.find(offer_expiries_.front().second);
+    if (offer != offers_.end() && offer->second.expires <= context_.now) offers_.erase(offer);
+  }
+  while (!alarms_.empty() && alarms_.begin()->first <= context_.now) alarm_rang(alarms_.begin()->second);
+  for (const zcube_peer id : std::exchange(unanswered_, {})) {
+    if (Peer* peer = caller({.peer = id})) dial_other_ways(*peer);
   }
   while (!retries_.empty() && retries_.begin()->first <= context_.now) {
     if (Peer* peer = caller({.peer = retries_.extract(retries_.begin()).value().second})) dial(*peer);

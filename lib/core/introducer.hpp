@@ -34,7 +34,7 @@ class Introducer {
   // Hangs up everything, and answers no more calls.
   void stop();
   void service();
-  Time next_wakeup() const { return std::min(next_expiry_, retries_.empty() ? kNever : retries_.begin()->first); }
+  Time next_wakeup() const;
 
  private:
   struct Call {
@@ -46,6 +46,8 @@ class Introducer {
     uint64_t incarnation = 0;  // from the greeting
     SessionId offered = 0;     // in our Hello
     Time deadline{};
+    Time alarm{};        // in `alarms_`
+    bool spare = false;  // it tries another way than the address names first, so its failure proves nothing
     Greeting ours;
     std::optional<Sealer> sealer;  // with a secret, from the greetings on
   };
@@ -55,7 +57,10 @@ class Introducer {
     Time expires{};
   };
 
+  void add_call(CallId id, Call call, Duration first_alarm);
   void dial(Peer& peer);
+  void dial_other_ways(Peer& peer);
+  void alarm_rang(CallId id);
   Peer* caller(const Call& call);
   void greet(CallId id, Call& call);
   void say(CallId id, Call& call, const Introduction& message);
@@ -82,7 +87,9 @@ class Introducer {
   absl::btree_map<CallId, Call> calls_;
   absl::btree_map<uint64_t, Offer> offers_;
   absl::btree_set<std::pair<Time, zcube_peer>> retries_;
-  Time next_expiry_ = kNever;
+  absl::btree_set<std::pair<Time, CallId>> alarms_;
+  Fifo<std::pair<Time, uint64_t>> offer_expiries_;
+  std::vector<zcube_peer> unanswered_;  // to try other ways for
   bool stopped_ = false;
 };
 

@@ -9,6 +9,9 @@ namespace {
 
 static_assert(kScoutLane > kMaxLanesPerPath);
 
+// Stands for both ports in the name of a lane on the routed path.
+constexpr uint8_t kNoPort = kMaxPorts;
+
 uint32_t slot_of(const LaneName& name) { return name.owner_port << 16 | name.target_port << 8 | name.number; }
 
 }  // namespace
@@ -41,10 +44,12 @@ Lane& Lanes::add(LaneId id, bool own, const LaneName& name, unsigned path) {
 void Lanes::dial(unsigned path, uint8_t number) {
   LaneName name{static_cast<uint8_t>(planner.local_port(path)), static_cast<uint8_t>(planner.remote_port(path)),
                 number};
+  if (planner.is_routed(path)) name.owner_port = name.target_port = kNoPort;
   name.generation = ++own_generations_[slot_of(name)];
   const LaneId id = context_.host.dial({
-      .port = name.owner_port,
-      .remote = remote_ports.ports[name.target_port],
+      .port = planner.local_port(path),
+      .routed = planner.is_routed(path),
+      .remote = far_end(path),
       .number = number,
       .flow_label = flow_label(context_.options.profile.index, link_.profile.index, path, number, name.generation - 1),
       .hello = encode(LaneHello{link_.remote_id, link_.id, name, proof("lane owner", true, name)}),
@@ -52,15 +57,17 @@ void Lanes::dial(unsigned path, uint8_t number) {
   add(id, true, name, path);
 }
 
-bool Lanes::accept(LaneId id, unsigned port, const LaneHello& hello) {
+bool Lanes::accept(LaneId id, std::optional<unsigned> port, const LaneHello& hello) {
   const LaneName& name = hello.name;
   if (!Secret::same(hello.proof, proof("lane owner", false, name))) return false;
-  if (name.target_port != port || name.owner_port >= remote_ports.ports.size() || name.number > kScoutLane ||
-      name.generation <= peers_generations_[slot_of(name)]) {
+  const bool routed =
+      name.owner_port == kNoPort && name.target_port == kNoPort && planner.routed_path() < planner.paths();
+  const bool on_ports = name.target_port == port.value_or(name.target_port) &&
+                        name.target_port < context_.ports.ports.size() && name.owner_port < remote_ports.ports.size();
+  if ((!routed && !on_ports) || name.number > kScoutLane || name.generation <= peers_generations_[slot_of(name)])
     return false;
-  }
   close_peers_lane(name);
-  add(id, false, name, planner.path(port, name.owner_port));
+  add(id, false, name, routed ? planner.routed_path() : planner.path(name.target_port, name.owner_port));
   context_.host.accept(id);
   return true;
 }

@@ -28,10 +28,12 @@ struct Lane {
   LaneName name;
   unsigned path = 0;
   Time born{};
-  bool open = false;     // ours: a ping has come back; the peer's: a frame has arrived
-  bool silent = false;   // the peer's, and it failed our ping
-  uint64_t barrier = 0;  // see Frame::position
-  std::string proof;     // what the target shows in its pongs; the owner checks it once and clears it
+  bool reached = false;    // see WireEvent
+  Time step_began = born;  // of opening it
+  bool open = false;       // ours: a ping has come back; the peer's: a frame has arrived
+  bool silent = false;     // the peer's, and it failed our ping
+  uint64_t barrier = 0;    // see Frame::position
+  std::string proof;       // what the target shows in its pongs; the owner checks it once and clears it
 
   Fifo<Chunk> chunks;  // the ledger: posted and not confirmed, oldest first
   uint64_t bytes = 0;
@@ -73,6 +75,9 @@ struct Link {
   std::string label;     // the endpoint, fit for messages
   bool dialled = false;  // so the endpoint is known to lead to this incarnation
   zcube_peer name = 0;   // the handle that events carry
+  PortInfo listener;     // where the routed path leads
+
+  void route_to(const IpAddress& address, uint16_t service) { listener = {true, address, 0, service, service}; }
 };
 
 // A session's paths and lanes, and the frames on them. It holds no policy on which should exist.
@@ -83,7 +88,7 @@ class Lanes {
 
   void dial(unsigned path, uint8_t number);
   // Returns whether the lane was taken. It replaces earlier generations of itself.
-  bool accept(LaneId id, unsigned port, const LaneHello& hello);
+  bool accept(LaneId id, std::optional<unsigned> port, const LaneHello& hello);
   // The lane is quiet locally when this returns. It stays in `closed` until the session has dealt with its chunks.
   void close(Lane& lane, CloseReason reason);
   template <class Chosen>
@@ -115,7 +120,10 @@ class Lanes {
   template <class Update>
   void count(unsigned path, const Update& update) {
     update(paths[path].traffic);
-    update(context_.port_traffic[planner.local_port(path)]);
+    if (!planner.is_routed(path)) update(context_.port_traffic[planner.local_port(path)]);
+  }
+  const PortInfo& far_end(unsigned path) const {
+    return planner.is_routed(path) ? link_.listener : remote_ports.ports[planner.remote_port(path)];
   }
   // Such as "MS/1".
   std::string describe(const Lane& lane) const;

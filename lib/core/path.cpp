@@ -55,6 +55,10 @@ unsigned PathMeter::doubt(Time now) const {
   return doubt_ == 0 ? 0 : doubt_ - std::min<int64_t>(doubt_, (now - misjudged_at_) / kDoubtHalfLife);
 }
 
+bool PathMeter::may_be_slow() const {
+  return static_cast<double>(in_flight_) > rate_ * seconds(kDrainTimeIfUnmeasured);
+}
+
 uint64_t PathMeter::window(const WireLimits& limits, uint32_t paths_on_port) const {
   const double wanted = rate_ * seconds(kQueueTarget + 2 * least_round_trip_);
   const uint64_t share = std::min(kLargestWindow, kPortWindow / std::max(paths_on_port, 1U));

@@ -32,6 +32,7 @@ class PathMeter {
   uint64_t in_flight() const { return in_flight_; }
   const Work& total() const { return total_; }
   Duration round_trip() const { return round_trip_; }
+  bool may_be_slow() const;
   uint64_t window(const WireLimits& limits, uint32_t paths_on_port) const;
   Duration patience(const WireLimits& limits, Time now) const;
 

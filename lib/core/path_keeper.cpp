@@ -35,7 +35,8 @@ PathKeeper::PathKeeper(Context& context, const Link& link, Lanes& lanes)
 
 void PathKeeper::ports_changed() {
   const Planner& planner = lanes_.planner;
-  for (unsigned number = 0; number < planner.paths(); ++number) {
+  possible_[planner.routed_path()] = planner.routed_path() < planner.paths();
+  for (unsigned number = 0; number < planner.routed_path(); ++number) {
     const PortInfo& local = context_.ports.ports[planner.local_port(number)];
     const PortInfo& remote = lanes_.remote_ports.ports[planner.remote_port(number)];
     const bool possible = local.up && remote.up && local.address.version == remote.address.version;
@@ -61,7 +62,7 @@ void PathKeeper::ports_changed() {
   local_ports_ = context_.ports.ports;
   remote_ports_ = lanes_.remote_ports.ports;
   ideal_ = planner.plan(possible_, same_subnet_);
-  if (ideal_.bulk.empty()) last_failure_ = "no allowed path has both of its ports up";
+  if (ideal_.bulk.empty() || is_routed(ideal_)) port_failure_ = "no allowed path has both of its ports up";
   ++lanes_.changes;
 }
 
@@ -136,13 +137,16 @@ void PathKeeper::suspect(unsigned number) {
 
 void PathKeeper::dial_failed(const Lane& lane, std::string_view cause) {
   Path& path = lanes_.paths[lane.path];
-  last_failure_ = absl::StrCat("path ", lanes_.planner.name(lane.path), ": ", std::string(cause));
-  context_.log(ZCUBE_LOG_DEBUG, "no lane to ", link_.label, " on ", last_failure_);
+  const PortInfo& far_end = lanes_.far_end(lane.path);
+  std::string& failure = lanes_.planner.is_routed(lane.path) ? route_failure_ : port_failure_;
+  failure = absl::StrCat("path ", lanes_.planner.name(lane.path), " to ",
+                         HostPort{far_end.address.text(), far_end.service}.text(), ": ", std::string(cause));
+  context_.log(ZCUBE_LOG_DEBUG, "no lane to ", link_.label, " on ", failure);
   path.under_suspicion = false;
   // Lanes that were dialled together count as one attempt.
   if (lane.born >= path.dial_after) {
     ++path.failed_dials;
-    const bool expected_back = path.has_worked || contains(ideal_, lane.path);
+    const bool expected_back = path.has_worked || (contains(ideal_, lane.path) && !is_routed(active_));
     const unsigned doublings = expected_back ? 0 : path.failed_dials - 1;
     path.dial_after = lane.born + backoff(kDialPause, doublings, kLongestDialPause);
   }
@@ -156,7 +160,7 @@ void PathKeeper::dial_failed(const Lane& lane, std::string_view cause) {
 void PathKeeper::declare_dead(unsigned number, std::string_view cause) {
   Path& path = lanes_.paths[number];
   if (std::exchange(path.state, ZCUBE_PATH_DOWN) == ZCUBE_PATH_DOWN) return;
-  const bool expected = path.has_worked || (situation_.wants_lanes && contains(ideal_, number));
+  const bool expected = path.has_worked || (situation_.wants_lanes && contains(ideal_, number) && !is_routed(active_));
   const std::string line =
       absl::StrCat("path ", lanes_.planner.name(number), " to ", link_.label, " is down: ", std::string(cause));
   if (expected) {
@@ -185,6 +189,14 @@ void PathKeeper::report(unsigned path) const {
   Event event{.header = {.type = ZCUBE_EVENT_PATH_CHANGED, .peer = link_.name, .path_state = lanes_.paths[path].state}};
   copy_text(event.header.path, lanes_.planner.name(path));
   context_.host.deliver(std::move(event));
+}
+
+std::string PathKeeper::last_failure() const {
+  return absl::StrCat(port_failure_, port_failure_.empty() || route_failure_.empty() ? "" : "; ", route_failure_);
+}
+
+bool PathKeeper::is_routed(const Plan& plan) const {
+  return !plan.bulk.empty() && lanes_.planner.is_routed(plan.bulk.front());
 }
 
 bool PathKeeper::in_contact() const {
@@ -233,10 +245,14 @@ void PathKeeper::expire_dials() {
     const unsigned failures = lanes_.paths[lane.path].failed_dials;
     const unsigned doublings = failures < kProbesBeforeDead ? failures : in_contact() || failures % 4 != 0 ? 0 : 2;
     const Duration usual = std::max(context_.options.limits.connect_floor, 4 * slowest_dial_);
-    if (!next_.due(lane.born + (lane.own ? backoff(usual, doublings, kLongestDial) : kLongestHandshake), context_.now))
-      continue;
+    // To dial a slow engine again would only add to its load.
+    const Duration allowed = !lane.own      ? kLongestHandshake
+                             : lane.reached ? kLongestDial
+                                            : backoff(usual, doublings, kLongestDial);
+    if (!next_.due(lane.step_began + allowed, context_.now)) continue;
     lanes_.close(lane, CloseReason::kFailed);
-    if (lane.own) dial_failed(lane, "no answer");
+    if (lane.own)
+      dial_failed(lane, lane.reached ? "its host took the connection, but its engine did not answer" : "no answer");
   }
 }
 
@@ -257,6 +273,13 @@ void PathKeeper::replan() {
   if (short_path_may_live) hoped &= ~detours;
   wanted_ = planner.plan(hoped, same_subnet_);
   active_ = planner.plan(hoped & ready, same_subnet_);
+  const bool was_routed = routed_;
+  if (!active_.bulk.empty()) routed_ = is_routed(active_);
+  if (routed_ && !was_routed) {
+    context_.warn(Context::Topic::kPaths,
+                  absl::StrCat("no port reaches one of ", link_.label, " (", port_failure_,
+                               "), so data follows the host's routes to ", link_.listener.address.text()));
+  }
   if (wanted_.messages) {
     const Lane* express = own_lane(*wanted_.messages, kExpressLane);
     if (express != nullptr && lanes_.takes_chunks(*express)) active_.messages = wanted_.messages;

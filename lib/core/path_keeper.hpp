@@ -37,9 +37,10 @@ class PathKeeper {
   bool settled() const { return settled_; }
   void report(unsigned path) const;
   // Why there is no path, for error messages.
-  const std::string& last_failure() const { return last_failure_; }
+  std::string last_failure() const;
 
  private:
+  bool is_routed(const Plan& plan) const;
   bool in_contact() const;
   bool wanted(unsigned path, uint8_t number) const;
   bool worth_probing(unsigned path) const;
@@ -69,7 +70,9 @@ class PathKeeper {
   Time settle_by_ = kNever;
   Time peer_answered_at_{};
   Duration slowest_dial_{};
-  std::string last_failure_;
+  std::string port_failure_;
+  std::string route_failure_;
+  bool routed_ = false;  // the last active plan was
 };
 
 }  // namespace zcube::detail

@@ -119,6 +119,12 @@ struct AskRegions {
   static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
+// Goes before an AskRegions, whose answer allows the use. Deregistering waits only for a region's users.
+struct UseRegion {
+  uint64_t id = 0;
+  static void fields(auto& self, auto& io) { io(self.id); }
+};
+
 struct RegionInfo {
   uint64_t id = 0;
   uint64_t base = 0;
@@ -201,6 +207,6 @@ struct Goodbye {
 };
 
 using Record = std::variant<CloseLane, PortList, AskRegions, RegionInfo, RegionsTold, AskAdmission, Admission, Fence,
-                            Drained, DefersFlush, Notice, Receipt, Goodbye>;
+                            Drained, DefersFlush, Notice, Receipt, Goodbye, UseRegion>;
 
 }  // namespace zcube::detail

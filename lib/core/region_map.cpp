@@ -1,63 +1,72 @@
 #include "core/region_map.hpp"
 
 #include <algorithm>
-#include <tuple>
+#include <bit>
 
 namespace zcube::detail {
 
-RegionMap::RegionMap(std::vector<std::shared_ptr<const Region>> regions, uint32_t right)
-    : regions_(std::move(regions)) {
-  std::erase_if(regions_, [&](const auto& region) { return (region->rights & right) == 0; });
-  // Where regions overlap, the one that starts first serves, then the longest, then the oldest.
-  std::sort(regions_.begin(), regions_.end(), [](const auto& a, const auto& b) {
-    return std::tie(a->base, b->length, a->id) < std::tie(b->base, a->length, b->id);
-  });
-  uint64_t covered = 0;
-  for (uint32_t position = 0; position < regions_.size(); ++position) {
-    const Region& region = *regions_[position];
-    const std::vector<uint32_t>& keys = (right & kRemoteRights) != 0 ? region.keys.remote : region.keys.local;
-    const uint64_t pieces = region.pieces();
-    for (uint64_t piece = 0; piece < pieces; ++piece) {
-      const uint64_t offset = piece * region.keys.piece_bytes;
-      const uint64_t begin = region.base + offset;
-      const uint64_t end = begin + std::min(region.keys.piece_bytes, region.length - offset);
-      if (end <= covered) continue;
-      intervals_.push_back({std::max(begin, covered), end, &keys[piece * (keys.size() / pieces)], position});
-      covered = end;
+RegionTable::Key RegionTable::key_of(const Region& region) {
+  return {static_cast<uint64_t>(std::bit_width(region.length)), region.base, ~region.length, region.id};
+}
+
+SharedRegion RegionTable::find(uint64_t address, uint32_t right) const {
+  const SharedRegion* best = nullptr;
+  for (auto entry = regions_.begin(); entry != regions_.end();) {
+    const uint64_t width = entry->first[0];
+    const uint64_t longest = UINT64_MAX >> (64 - width);
+    const Key lowest{width, address - std::min(address, longest)}, past{width, address, UINT64_MAX};
+    for (entry = regions_.lower_bound(lowest); entry != regions_.end() && entry->first < past; ++entry) {
+      const Region& region = *entry->second;
+      if (address - region.base >= region.length || (region.rights & right) == 0) continue;
+      if (best == nullptr || region.base <= (*best)->base) best = &entry->second;
+      break;
     }
+    entry = regions_.lower_bound({width + 1});
   }
+  return best == nullptr ? nullptr : *best;
 }
 
-const RegionMap::Interval* RegionMap::find(uint64_t address) const {
-  const auto found = std::partition_point(intervals_.begin(), intervals_.end(),
-                                          [&](const Interval& interval) { return interval.end <= address; });
-  return found != intervals_.end() && found->holds(address) ? &*found : nullptr;
-}
-
-bool Coverage::search(uint64_t address, uint64_t end) {
+bool RegionMap::extend(uint64_t address, uint64_t end, Lookup lookup) {
   for (; address < end; address = last_.end) {
-    const RegionMap::Interval* interval = map_.find(address);
-    if (interval == nullptr) return false;
-    if (!ids_.empty() && seen_.empty()) {
-      seen_.resize(map_.regions().size());
-      seen_[last_.region] = true;
+    if (last_.holds(address)) continue;
+    if (by_end_.empty() && !regions_.empty()) by_end_.emplace(last_.end, last_);
+    const auto next = by_end_.upper_bound(address);
+    if (next != by_end_.end() && next->second.holds(address)) {
+      last_ = next->second;
+      continue;
     }
-    last_ = *interval;
-    if (seen_.empty() || !seen_[last_.region]) {
-      const Region& region = *map_.regions()[last_.region];
-      ids_.push_back(region.id);
-      all_host_memory_ = all_host_memory_ && (region.rights & kHostMemory) != 0;
-      needs_flush_ = needs_flush_ || (region.rights & kNeedsFlush) != 0;
-      reused_at_ = std::max(reused_at_, region.reused_at);
-    }
-    if (!seen_.empty()) seen_[last_.region] = true;
+    SharedRegion found = lookup(address);
+    if (!found) return false;
+    const Region& region = *regions_.emplace_back(std::move(found));
+    last_ = {region.base, region.base + region.length, &region};
+    if (next != by_end_.begin()) last_.begin = std::max(last_.begin, std::prev(next)->first);
+    if (next != by_end_.end()) last_.end = std::min(last_.end, next->second.begin);
+    if (!by_end_.empty()) by_end_.emplace_hint(next, last_.end, last_);
   }
   return true;
 }
 
-RegionIds Coverage::region_ids() && {
-  if (ids_.size() > 1) std::sort(ids_.begin(), ids_.end());
-  return std::move(ids_);
+RegionMap::Piece RegionMap::piece_at(uint64_t address) const {
+  const Interval& whole = by_end_.empty() ? last_ : by_end_.upper_bound(address)->second;
+  const Region& region = *whole.region;
+  const uint64_t piece_bytes = region.keys.piece_bytes;
+  if (region.length <= piece_bytes) return {whole};
+  const uint64_t number = (address - region.base) / piece_bytes, begin = region.base + number * piece_bytes;
+  return {{std::max(begin, whole.begin), begin + std::min(piece_bytes, whole.end - begin), &region}, number};
+}
+
+bool RegionMap::all_have(uint32_t right) const {
+  return std::ranges::all_of(regions_, [&](const SharedRegion& region) { return (region->rights & right) != 0; });
+}
+
+bool RegionMap::any_has(uint32_t right) const {
+  return std::ranges::any_of(regions_, [&](const SharedRegion& region) { return (region->rights & right) != 0; });
+}
+
+uint64_t RegionMap::reused_at() const {
+  uint64_t latest = 0;
+  for (const SharedRegion& region : regions_) latest = std::max(latest, region->reused_at);
+  return latest;
 }
 
 }  // namespace zcube::detail

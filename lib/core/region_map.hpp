@@ -1,7 +1,11 @@
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 
+#include <array>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -32,54 +36,62 @@ struct Region {
   uint64_t pieces() const { return (length - 1) / keys.piece_bytes + 1; }
 };
 
-// An unchanging view of the memory that has one right, as disjoint intervals. A transfer keeps the map that it was
-// bound to, so a replay cannot find a newer region at the same address.
+using SharedRegion = std::shared_ptr<const Region>;
+
+// Regions by address. They may overlap.
+class RegionTable {
+ public:
+  void add(const SharedRegion& region) { regions_.emplace(key_of(*region), region); }
+  void remove(const Region& region) { regions_.erase(key_of(region)); }
+  // Of those that hold the address and have the right: the one that starts first, then the longest, then the oldest.
+  SharedRegion find(uint64_t address, uint32_t right) const;
+
+ private:
+  // First by the length's bit width, which bounds how far below an address its region can start.
+  using Key = std::array<uint64_t, 4>;
+  static Key key_of(const Region& region);
+
+  std::map<Key, SharedRegion> regions_;
+};
+
+// The regions that one transfer uses at one end. It keeps them, so a replay cannot find a newer region at the same
+// address.
 class RegionMap {
  public:
   struct Interval {
     uint64_t begin = 0;
     uint64_t end = 0;
-    const uint32_t* keys = nullptr;  // one for each port
-    uint32_t region = 0;             // a position in `regions()`
-
+    const Region* region = nullptr;
     bool holds(uint64_t address) const { return address - begin < end - begin; }
   };
+  // An interval within one piece of a region.
+  struct Piece : Interval {
+    uint64_t number = 0;
+    uint32_t key(const std::vector<uint32_t>& keys, unsigned port) const {
+      return keys[number == 0 ? port : number * (keys.size() / region->pieces()) + port];
+    }
+  };
+  using Lookup = absl::FunctionRef<SharedRegion(uint64_t address)>;
 
-  RegionMap(std::vector<std::shared_ptr<const Region>> regions, uint32_t right);
-
-  const Interval* find(uint64_t address) const;
-  const std::vector<std::shared_ptr<const Region>>& regions() const { return regions_; }
-
- private:
-  std::vector<std::shared_ptr<const Region>> regions_;
-  std::vector<Interval> intervals_;
-};
-
-// Checks many ranges against a map, and gathers the regions that they touch.
-class Coverage {
- public:
-  explicit Coverage(const RegionMap& map) : map_(map) {}
-
-  // The range must be neither empty nor wrapping.
-  bool covers(uint64_t address, uint64_t length) {
-    return (address >= last_.begin && address + length <= last_.end) || search(address, address + length);
+  // Takes in regions until they hold the range, which must be neither empty nor wrapping. False if one is missing.
+  bool cover(uint64_t address, uint64_t length, Lookup lookup) {
+    return (address >= last_.begin && address + length <= last_.end) || extend(address, address + length, lookup);
   }
-  bool all_host_memory() const { return all_host_memory_; }
-  bool needs_flush() const { return needs_flush_; }
-  uint64_t reused_at() const { return reused_at_; }
-  // Ascending.
-  RegionIds region_ids() &&;
+  // The address must have been covered.
+  Piece piece_at(uint64_t address) const;
+
+  // Among overlapping regions, one may stand twice.
+  std::span<const SharedRegion> regions() const { return regions_; }
+  bool all_have(uint32_t right) const;
+  bool any_has(uint32_t right) const;
+  uint64_t reused_at() const;
 
  private:
-  bool search(uint64_t address, uint64_t end);
+  bool extend(uint64_t address, uint64_t end, Lookup lookup);
 
-  const RegionMap& map_;
-  RegionMap::Interval last_;
-  bool all_host_memory_ = true;
-  bool needs_flush_ = false;
-  uint64_t reused_at_ = 0;
-  RegionIds ids_;
-  std::vector<bool> seen_;  // sized only once a second region turns up
+  absl::InlinedVector<SharedRegion, 1> regions_;
+  Interval last_;
+  absl::btree_map<uint64_t, Interval> by_end_;  // disjoint; empty while `last_` is the only one
 };
 
 }  // namespace zcube::detail

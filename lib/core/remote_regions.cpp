@@ -15,44 +15,65 @@ bool RemoteRegions::add(RegionInfo info, size_t ports) {
       RegionKeys{info.piece_bytes, {}, std::move(info.keys), info.flush_address, std::move(info.flush_keys)},
       info.reused_at};
   if (region.pieces() > kMaxKeysPerRegion || region.pieces() * ports != region.keys.remote.size()) return false;
-  if (!regions_.emplace(region.id, std::make_shared<const Region>(region)).second) return false;
+  const auto [entry, fresh] = regions_.emplace(region.id, Entry{std::make_shared<const Region>(region)});
+  if (!fresh) return false;
+  table_.add(entry->second.region);
   keys_ += region.keys.remote.size();
-  maps_ = {};
   return regions_.size() <= kMaxRegions && keys_ <= kMaxKeys;
 }
 
 void RemoteRegions::remove(uint64_t id) {
   const auto entry = regions_.find(id);
   if (entry == regions_.end()) return;
-  keys_ -= entry->second->keys.remote.size();
+  keys_ -= entry->second.region->keys.remote.size();
+  table_.remove(*entry->second.region);
   regions_.erase(entry);
-  maps_ = {};
 }
 
 void RemoteRegions::told(const RegionsTold& told, Time now) {
   clock_.sample(told.now, now);
   fenced_at_ = told.fenced_at;
+  for (const uint64_t id : std::exchange(asked_, {})) {
+    if (const auto entry = regions_.find(id); entry != regions_.end()) entry->second.use = Entry::kGranted;
+  }
 }
 
-RemoteRegions::Binding RemoteRegions::bind(Transfer& transfer) {
+RemoteRegions::Binding RemoteRegions::cover(Transfer& transfer, size_t& budget) const {
+  const uint32_t right = transfer.op == Op::kWrite ? ZCUBE_REMOTE_WRITE : ZCUBE_REMOTE_READ;
+  const auto lookup = [&](uint64_t address) { return table_.find(address, right); };
+  const size_t count = std::min(budget, transfer.segments.size() - transfer.covered);
+  budget -= count;
+  for (const zcube_segment& segment : std::span(transfer.segments).subspan(transfer.covered, count)) {
+    if (transfer.remote_map.cover(segment.remote, segment.length, lookup)) continue;
+    transfer.covered = &segment - transfer.segments.data();
+    return {Binding::kUncovered, &segment};
+  }
+  transfer.covered += count;
+  return {transfer.covered < transfer.segments.size() ? Binding::kUnfinished : Binding::kBound};
+}
+
+RemoteRegions::Binding RemoteRegions::bind(Transfer& transfer, size_t& budget) {
   if (may_precede(transfer, fenced_at_)) return {Binding::kFenced};
-  std::shared_ptr<const RegionMap>& map = maps_[static_cast<size_t>(transfer.op)];
-  if (!map) {
-    std::vector<std::shared_ptr<const Region>> all;
-    all.reserve(regions_.size());
-    for (const auto& [id, region] : regions_) all.push_back(region);
-    map = std::make_shared<const RegionMap>(std::move(all),
-                                            transfer.op == Op::kWrite ? ZCUBE_REMOTE_WRITE : ZCUBE_REMOTE_READ);
+  if (const Binding binding = cover(transfer, budget); binding.kind != Binding::kBound) return binding;
+  RegionMap& map = transfer.remote_map;
+  bool granted = true;
+  for (const SharedRegion& region : map.regions()) {
+    const auto entry = regions_.find(region->id);
+    if (entry == regions_.end()) {
+      // It was revoked while the transfer waited, and another may hold the same memory.
+      map = {};
+      transfer.covered = 0;
+      return {Binding::kUnfinished};
+    }
+    Entry::Use& use = entry->second.use;
+    if (use == Entry::kGranted) continue;
+    granted = false;
+    if (std::exchange(use, Entry::kWanted) == Entry::kUnused) wanted_.push_back(region->id);
   }
-  Coverage coverage(*map);
-  for (const zcube_segment& segment : transfer.segments) {
-    if (!coverage.covers(segment.remote, segment.length)) return {Binding::kUncovered, &segment};
-  }
-  if (may_precede(transfer, coverage.reused_at())) return {Binding::kReused};
-  transfer.needs_flush = transfer.op == Op::kWrite && coverage.needs_flush() && !transfer.has(ZCUBE_DEFER_FLUSH);
-  transfer.remote_map = map;
-  transfer.host_memory = transfer.local_host_memory && coverage.all_host_memory();
-  transfer.remote_regions = std::move(coverage).region_ids();
+  if (!granted) return {Binding::kFirstUse};
+  if (may_precede(transfer, map.reused_at())) return {Binding::kReused};
+  transfer.needs_flush = transfer.op == Op::kWrite && map.any_has(kNeedsFlush) && !transfer.has(ZCUBE_DEFER_FLUSH);
+  transfer.host_memory = transfer.local_host_memory && map.all_have(kHostMemory);
   return {};
 }
 

@@ -15,6 +15,8 @@ constexpr uint64_t kNoticeBacklog = 128 << 10;
 constexpr size_t kMostDraining = 65'536;
 // Each answer is one more sample of the peer's clock, and a quick one clears a transfer that came just after a fence.
 constexpr uint8_t kMostDoubts = 64;
+// Reading this many segments takes about as long as stopping one transfer.
+constexpr size_t kSegmentsPerUnit = 16;
 
 }  // namespace
 
@@ -33,13 +35,52 @@ void Sender::submit(Transfer& transfer, bool may_seat) {
     }
     if (transfer.has(ZCUBE_DEFER_FLUSH) && !std::exchange(defers_flush_, true)) stream_.append(DefersFlush{});
   }
-  // With nothing else to wait for, it still takes a round trip, so that it shows the peer to be alive.
-  const bool is_probe = transfer.bytes == 0 && !transfer.notifies();
-  if (transfer.kind == Transfer::Kind::kData &&
-      (is_probe || regions_.bind(transfer).kind != RemoteRegions::Binding::kBound)) {
-    unbound_.emplace(transfer.id, &transfer);
+  transfer.unbound = transfer.kind == Transfer::Kind::kData;
+  transfer.first_ask = asks_sent_ + 1;
+  index(transfer, true);
+  size_t budget = context_.options.work_per_turn;
+  if (!transfer.unbound) {
+    advance(transfer);
+  } else if (transfer.bytes == 0 && !transfer.notifies()) {
+    // With nothing else to wait for, it still takes a round trip, so that it shows the peer to be alive.
+    to_ask_for_.push_back(transfer.id);
+  } else if (!bind(transfer, budget)) {
+    to_bind_.push_back(transfer.id);
   }
-  advance(transfer);
+}
+
+Transfer* Sender::pending(uint64_t id) const {
+  const auto entry = pending_.find(id);
+  return entry == pending_.end() ? nullptr : entry->second;
+}
+
+std::vector<uint64_t> Sender::ids_of(const Transfers& transfers) {
+  std::vector<uint64_t> ids;
+  ids.reserve(transfers.size());
+  for (const auto& [id, transfer] : transfers) ids.push_back(id);
+  return ids;
+}
+
+std::vector<uint64_t> Sender::ids_with(Key key, uint64_t value) {
+  if (!index_) {
+    index_.emplace();
+    for (const auto& [id, transfer] : pending_) index(*transfer, true);
+  }
+  std::vector<uint64_t> ids;
+  const auto end = index_->upper_bound({key, value, UINT64_MAX});
+  for (auto entry = index_->lower_bound({key, value, 0}); entry != end; ++entry) ids.push_back(std::get<2>(*entry));
+  return ids;
+}
+
+void Sender::index(const Transfer& transfer, bool add) {
+  if (!index_) return;
+  const auto change = [&](Key key, uint64_t value) {
+    add ? static_cast<void>(index_->emplace(key, value, transfer.id))
+        : static_cast<void>(index_->erase({key, value, transfer.id}));
+  };
+  change(Key::kHandle, transfer.peer);
+  if (transfer.unbound) return;
+  for (const SharedRegion& region : transfer.remote_map.regions()) change(Key::kRegion, region->id);
 }
 
 void Sender::join_tag(Transfer& transfer) {
@@ -59,13 +100,45 @@ void Sender::drop_if_spent(zcube_tag tag) {
   tags_.erase(tag);
 }
 
-void Sender::retire_tag(zcube_tag tag) {
+std::vector<uint64_t> Sender::retire_tag(zcube_tag tag) {
   const auto entry = tags_.find(tag);
-  if (entry == tags_.end()) return;
+  if (entry == tags_.end()) return {};
   entry->second.state = TagUse::kRetired;
-  const Transfers members = entry->second.members;
+  std::vector<uint64_t> members = ids_of(entry->second.members);
   drop_if_spent(tag);
-  for (const auto& [id, transfer] : members) stop(*transfer, fenced());
+  return members;
+}
+
+void Sender::sweep(Sweep sweep) {
+  sweeps_.push_back(std::move(sweep));
+  if (sweeps_.size() == 1) continue_sweeps();
+}
+
+void Sender::continue_sweeps() {
+  for (size_t budget = context_.options.work_per_turn; !sweeps_.empty(); sweeps_.pop_front()) {
+    Sweep& sweep = sweeps_.front();
+    for (; sweep.done < sweep.transfers.size(); ++sweep.done) {
+      if (budget-- == 0) return;
+      Transfer* transfer = pending(sweep.transfers[sweep.done]);
+      if (transfer == nullptr || (sweep.drain && transfer->kind != Transfer::Kind::kData)) continue;
+      sweep.cancels ? cancel(*transfer, sweep.why) : stop(*transfer, sweep.why);
+      if (sweep.drain && transfer->posted > 0) sweep.drain->transfers.push_back(transfer->id);
+    }
+    if (!sweep.drain || draining_ + sweep.drain->transfers.size() > kMostDraining) continue;
+    draining_ += sweep.drain->transfers.size();
+    drains_.push_back(std::move(*sweep.drain));
+  }
+}
+
+void Sender::cancel_all(const Outcome& why) { sweep({.transfers = ids_of(pending_), .why = why, .cancels = true}); }
+
+void Sender::cancel_tag(zcube_tag tag, const Outcome& why) {
+  const auto entry = tags_.find(tag);
+  if (entry != tags_.end()) sweep({.transfers = ids_of(entry->second.members), .why = why, .cancels = true});
+}
+
+void Sender::cancel_handle(zcube_peer peer, const Outcome& why) {
+  sweep({.transfers = ids_with(Key::kHandle, peer), .why = why, .cancels = true});
 }
 
 void Sender::stop(Transfer& transfer, const Outcome& why) {
@@ -73,7 +146,7 @@ void Sender::stop(Transfer& transfer, const Outcome& why) {
   if (transfer.outcome.ok()) transfer.outcome = why;
   sprayer_.stop(transfer);
   unseated_.erase(transfer.id);
-  unbound_.erase(transfer.id);
+  if (std::exchange(transfer.unbound, false)) transfer.remote_map = {};
   // A request whose last transfer had a bad address still sends its own notice. Others get an Abort.
   if (why.status != ZCUBE_ERR_REMOTE_ACCESS) transfer.flags &= ~ZCUBE_LAST;
   if (!transfer.has(ZCUBE_LAST)) unannounced_.erase(transfer.id);
@@ -82,14 +155,16 @@ void Sender::stop(Transfer& transfer, const Outcome& why) {
 
 void Sender::cancel(Transfer& transfer, const Outcome& why) {
   if (transfer.stage == Stage::kAnnounced && !transfer.notifies()) return unconfirmed(transfer, why);
-  if (!std::exchange(transfer.winding_down, true)) context_.set_deadline(transfer, context_.now + kDrainTime);
+  const bool first = !std::exchange(transfer.winding_down, true);
   stop(transfer, why);
+  if (first && transfer.stage != Stage::kEnded) context_.set_deadline(transfer, context_.now + kDrainTime);
 }
 
 void Sender::deadline_reached(Transfer& transfer) {
   if (transfer.stage == Stage::kAnnounced) {
     unconfirmed(transfer, {ZCUBE_ERR_TIMEOUT, absl::StrCat(link_.label, " did not answer in time")});
   } else if (!transfer.winding_down) {
+    if (transfer.tag != 0) sprayer_.demote(transfer.tag);
     cancel(transfer, timed_out(transfer));
   } else if (transfer.posted > 0) {
     lanes_.close_if(CloseReason::kRebuilt, [&](const Lane& lane) {
@@ -110,7 +185,7 @@ void Sender::advance(Transfer& transfer) {
   }
   if (transfer.stage == Stage::kPreparing) {
     const TagUse::State admission = transfer.tag == 0 ? TagUse::kAdmitted : tags_.at(transfer.tag).state;
-    if (admission == TagUse::kAsked || unbound_.contains(transfer.id)) return;
+    if (admission == TagUse::kAsked || transfer.unbound) return;
     if (transfer.bytes > 0 && !failed) {
       if (!transfer.spray.seated) return;
       sprayer_.start(transfer);
@@ -132,16 +207,17 @@ void Sender::advance(Transfer& transfer) {
 
 void Sender::announce(Transfer& transfer) {
   transfer.stage = Stage::kAnnounced;
-  transfer.tally.add(transfer.confirmed, transfer.outcome.status);
+  Tally tally = transfer.tally;
+  tally.add(transfer.confirmed, transfer.outcome.status);
   Notice::Kind kind = transfer.notifies() ? Notice::kNotification : Notice::kFlush;
   if (transfer.kind == Transfer::Kind::kMessage) kind = Notice::kMessage;
   if (transfer.has(ZCUBE_LAST)) {
     kind = Notice::kLast;
     context_.tallies.announced(transfer);
   }
-  stream_.append(Notice{transfer.id, kind, transfer.tally.status, transfer.tag, transfer.tally.bytes, transfer.note});
-  if (transfer.outcome.ok() && transfer.tally.status != ZCUBE_OK) {
-    transfer.outcome = {transfer.tally.status,
+  stream_.append(Notice{transfer.id, kind, tally.status, transfer.tag, tally.bytes, transfer.note});
+  if (transfer.outcome.ok() && tally.status != ZCUBE_OK) {
+    transfer.outcome = {tally.status,
                         "an earlier part of this tag failed, was refused or cancelled, or is too old to be on record"};
   }
 }
@@ -158,9 +234,11 @@ void Sender::unconfirmed(Transfer& transfer, const Outcome& why) {
 
 void Sender::end(Transfer& transfer) {
   sprayer_.stop(transfer);
-  for (Transfers* list : {&pending_, &unseated_, &unbound_, &unannounced_}) {
+  for (Transfers* list : {&pending_, &unseated_, &unannounced_}) {
     if (!list->empty()) list->erase(transfer.id);
   }
+  index(transfer, false);
+  if (pending_.empty()) index_.reset();
   if (transfer.quiet_at != 0) unquiet_.erase({transfer.quiet_at, transfer.id});
   transfer.remote_quiet = quiet(transfer);
   if (transfer.tag != 0) {
@@ -171,16 +249,20 @@ void Sender::end(Transfer& transfer) {
 }
 
 void Sender::fail_announced(const Outcome& why) {
-  for (Transfer* transfer : select([](const Transfer& some) { return some.stage == Stage::kAnnounced; })) {
-    unconfirmed(*transfer, why);
+  for (const uint64_t id : ids_of(pending_)) {
+    if (Transfer* transfer = pending(id); transfer->stage == Stage::kAnnounced) unconfirmed(*transfer, why);
   }
 }
 
 void Sender::fail_all(const Outcome& why, bool closed_at_peer) {
   closed_at_peer_ = closed_at_peer;
-  fail_announced(why);
+  while (!sweeps_.empty()) continue_sweeps();
   while (!pending_.empty()) {
     Transfer& transfer = *pending_.begin()->second;
+    if (transfer.stage == Stage::kAnnounced) {
+      unconfirmed(transfer, why);
+      continue;
+    }
     if (transfer.outcome.ok()) transfer.outcome = why;
     end(transfer);
   }
@@ -189,15 +271,20 @@ void Sender::fail_all(const Outcome& why, bool closed_at_peer) {
 }
 
 void Sender::chunk_done(Lane& lane, Verdict verdict) {
-  // After a local fault the chunk stays in the ledger, until its lane is closed at both ends.
-  Transfer& transfer = verdict == Verdict::kLocalFault ? *lane.chunks.front().transfer
-                                                       : sprayer_.chunk_done(lane, verdict == Verdict::kAllowed);
+  Transfer& transfer = sprayer_.chunk_done(lane, verdict == Verdict::kAllowed);
   if (verdict == Verdict::kAllowed) return advance(transfer);
   stop(transfer, verdict == Verdict::kFenced
                      ? fenced()
                      : Outcome{ZCUBE_ERR_REMOTE_ACCESS,
                                absl::StrCat("an access to memory failed in a transfer with ", link_.label,
                                             ": keep registered memory mapped at both ends")});
+}
+
+void Sender::local_fault(const Lane& lane, size_t chunk) {
+  stop(
+      *lane.chunks.begin()[static_cast<ptrdiff_t>(chunk)].transfer,
+      {ZCUBE_ERR_REMOTE_ACCESS, absl::StrCat("this end could not access its own memory in a transfer with ",
+                                             link_.label, ": keep registered memory mapped until it is deregistered")});
 }
 
 void Sender::lane_closed(const Lane& lane) {
@@ -224,20 +311,39 @@ void Sender::stream_acknowledged() {
 }
 
 void Sender::on(const RegionsTold& told) {
-  using Binding = RemoteRegions::Binding;
   regions_.told(told, context_.now);
-  for (const uint64_t id : std::exchange(asked_for_, {})) {
-    const auto entry = unbound_.find(id);
-    if (entry == unbound_.end()) continue;
-    Transfer& transfer = *entry->second;
-    const Binding binding = regions_.bind(transfer);
-    if (binding.kind == Binding::kBound) {
-      unbound_.erase(entry);
-      advance(transfer);
-    } else if (binding.kind == Binding::kUncovered || ++transfer.doubts == kMostDoubts) {
-      refuse(transfer, binding);
-    }
+  asks_answered_ = asks_sent_;
+  for (const uint64_t id : std::exchange(asked_for_, {})) to_bind_.push_back(id);
+}
+
+bool Sender::bind(Transfer& transfer, size_t& budget) {
+  using Binding = RemoteRegions::Binding;
+  const Binding binding = regions_.bind(transfer, budget);
+  if (binding.kind == Binding::kUnfinished) return false;
+  const bool answered = asks_answered_ >= transfer.first_ask && binding.kind != Binding::kFirstUse;
+  if (binding.kind == Binding::kBound) {
+    transfer.unbound = false;
+    index(transfer, true);
+    advance(transfer);
+  } else if (answered && (binding.kind == Binding::kUncovered || ++transfer.doubts == kMostDoubts)) {
+    refuse(transfer, binding);
+  } else {
+    to_ask_for_.push_back(transfer.id);
   }
+  return true;
+}
+
+void Sender::continue_binding() {
+  size_t budget = context_.options.work_per_turn * kSegmentsPerUnit;
+  for (; !to_bind_.empty() && budget > 0; budget -= std::min(budget, kSegmentsPerUnit)) {
+    Transfer* transfer = pending(to_bind_.front());
+    if (transfer == nullptr || !transfer->unbound || bind(*transfer, budget)) to_bind_.pop_front();
+  }
+  if (asks_answered_ < asks_sent_ || to_ask_for_.empty()) return;
+  asked_for_ = std::exchange(to_ask_for_, {});
+  for (const uint64_t region : regions_.take_wanted()) stream_.append(UseRegion{region});
+  stream_.append(AskRegions{});
+  ++asks_sent_;
 }
 
 void Sender::refuse(Transfer& transfer, const RemoteRegions::Binding& binding) {
@@ -257,7 +363,7 @@ void Sender::refuse(Transfer& transfer, const RemoteRegions::Binding& binding) {
 void Sender::on(const Admission& admission) {
   const auto entry = tags_.find(admission.tag);
   if (entry == tags_.end() || entry->second.state != TagUse::kAsked) return;
-  if (!admission.granted) return retire_tag(admission.tag);
+  if (!admission.granted) return sweep({retire_tag(admission.tag), fenced()});
   entry->second.state = TagUse::kAdmitted;
   entry->second.issued_here = true;
   for (const auto& [id, transfer] : Transfers(entry->second.members)) advance(*transfer);
@@ -265,29 +371,20 @@ void Sender::on(const Admission& admission) {
 
 void Sender::on(const Fence& fence) {
   regions_.read_clock(fence.now, context_.now);
-  const auto affected = select([&](const Transfer& transfer) {
-    if (transfer.kind != Transfer::Kind::kData) return false;
-    if (fence.scope == Fence::kTag) return transfer.tag == fence.subject;
-    if (fence.scope != Fence::kRegion) return true;
-    return transfer.confirmed < transfer.bytes && std::ranges::binary_search(transfer.remote_regions, fence.subject);
-  });
-  Outcome why = fenced();
+  Sweep stopped{.why = fenced(), .drain = Drain{.fence = fence.id}};
   if (fence.scope == Fence::kTag) {
-    retire_tag(fence.subject);
+    stopped.transfers = retire_tag(fence.subject);
   } else if (fence.scope == Fence::kRegion) {
     regions_.remove(fence.subject);
-    why = {ZCUBE_ERR_REMOTE_ACCESS, absl::StrCat(link_.label, " deregistered a region while the transfer used it")};
+    stopped.transfers = ids_with(Key::kRegion, fence.subject);
+    std::erase_if(stopped.transfers, [&](uint64_t id) { return pending(id)->confirmed == pending(id)->bytes; });
+    stopped.why = {ZCUBE_ERR_REMOTE_ACCESS,
+                   absl::StrCat(link_.label, " deregistered a region while the transfer used it")};
   } else {
     fenced_through_ = context_.transfers_submitted;
+    stopped.transfers = ids_of(pending_);
   }
-  Drain drain{.fence = fence.id};
-  for (Transfer* transfer : affected) {
-    stop(*transfer, why);
-    if (transfer->posted > 0) drain.transfers.push_back(transfer->id);
-  }
-  if (draining_ + drain.transfers.size() > kMostDraining) return;
-  draining_ += drain.transfers.size();
-  drains_.push_back(std::move(drain));
+  sweep(std::move(stopped));
 }
 
 void Sender::on(const Receipt& receipt) {
@@ -306,7 +403,8 @@ void Sender::on(const Receipt& receipt) {
   end(transfer);
 }
 
-void Sender::service(bool reachable) {
+void Sender::service(bool reachable, Wakeup& wakeup) {
+  continue_sweeps();
   while (!unseated_.empty() && sprayer_.can_seat()) {
     Transfer& transfer = *unseated_.begin()->second;
     unseated_.erase(unseated_.begin());
@@ -314,10 +412,8 @@ void Sender::service(bool reachable) {
     advance(transfer);
   }
 
-  if (asked_for_.empty() && !unbound_.empty()) {
-    for (const auto& [id, transfer] : unbound_) asked_for_.push_back(id);
-    stream_.append(AskRegions{});
-  }
+  continue_binding();
+  if (!sweeps_.empty() || !to_bind_.empty()) wakeup.next_turn(context_.now);
   std::erase_if(drains_, [&](const Drain& drain) {
     const auto on_a_lane = [&](uint64_t id) { return pending_.contains(id) && pending_.at(id)->posted > 0; };
     if (std::ranges::any_of(drain.transfers, on_a_lane)) return false;
@@ -325,10 +421,24 @@ void Sender::service(bool reachable) {
     draining_ -= drain.transfers.size();
     return true;
   });
-  while (reachable && !unannounced_.empty() && stream_.backlog() < kNoticeBacklog) {
+  while (reachable && sweeps_.empty() && !unannounced_.empty() && stream_.backlog() < kNoticeBacklog) {
     Transfer& transfer = *unannounced_.begin()->second;
     unannounced_.erase(unannounced_.begin());
     announce(transfer);
+  }
+}
+
+void Sender::pump(bool in_service) {
+  if (sweeps_.empty()) sprayer_.pump();
+  if (!in_service) return;
+  for (const auto& [id, rate] : sprayer_.take_late()) {
+    Transfer* transfer = pending(id);
+    if (transfer == nullptr) continue;
+    cancel(*transfer,
+           {ZCUBE_ERR_TIMEOUT,
+            absl::StrCat("the transfer with ", link_.label, " timed out early: at ", static_cast<uint64_t>(rate * 8e-6),
+                         " Mbit/s, the queue ahead of it leaves no time for it within ",
+                         milliseconds(transfer->timeout), " ms; submit less at once, or raise the timeout")});
   }
 }
 
@@ -338,6 +448,8 @@ Outcome Sender::timed_out(const Transfer& transfer) const {
                    transfer.confirmed, " of ", transfer.bytes, " bytes confirmed");
   if (keeper_.active().bulk.empty() && !keeper_.last_failure().empty()) {
     absl::StrAppend(&message, "; no path works (", keeper_.last_failure(), ")");
+  } else if (transfer.spray.rank != 0 && transfer.spray.cursor.offset == 0) {
+    absl::StrAppend(&message, "; it was still in the queue, behind earlier transfers");
   }
   return {ZCUBE_ERR_TIMEOUT, message};
 }

@@ -2,6 +2,7 @@
 
 #include <absl/container/btree_set.h>
 
+#include <list>
 #include <unordered_map>
 
 #include "core/remote_regions.hpp"
@@ -23,12 +24,9 @@ class Sender {
   void submit(Transfer& transfer, bool may_seat);
   // Stops the transfer, and gives what it has posted a short while to drain.
   void cancel(Transfer& transfer, const Outcome& why);
-  template <class Chosen>
-  void cancel_if(const Outcome& why, const Chosen& chosen) {
-    for (Transfer* transfer : select(chosen)) {
-      if (pending(*transfer)) cancel(*transfer, why);
-    }
-  }
+  void cancel_all(const Outcome& why);
+  void cancel_tag(zcube_tag tag, const Outcome& why);
+  void cancel_handle(zcube_peer peer, const Outcome& why);
   void deadline_reached(Transfer& transfer);
   // Takes the transfer as far as it can go now.
   void advance(Transfer& transfer);
@@ -39,6 +37,8 @@ class Sender {
   void fail_announced(const Outcome& why);
 
   void chunk_done(Lane& lane, Verdict verdict);
+  // The chunk stays in the ledger, until its lane is closed at both ends.
+  void local_fault(const Lane& lane, size_t chunk);
   void lane_closed(const Lane& lane);
   void stream_acknowledged();
 
@@ -49,7 +49,9 @@ class Sender {
   void on(const Receipt& receipt);
 
   // `reachable`: a notice put into the stream now would go out.
-  void service(bool reachable);
+  void service(bool reachable, Wakeup& wakeup);
+  // Posts what it can. Only `service` may follow a call that is not `in_service`.
+  void pump(bool in_service);
   bool idle() const { return pending_.empty(); }
 
  private:
@@ -63,22 +65,32 @@ class Sender {
     uint64_t fence = 0;
     std::vector<uint64_t> transfers;
   };
+  // Transfers to stop, a share in each turn. Nothing is posted or announced until all have been.
+  struct Sweep {
+    std::vector<uint64_t> transfers;
+    Outcome why;
+    std::optional<Drain> drain;  // for a fence
+    bool cancels = false;
+    size_t done = 0;
+  };
+  enum class Key : uint8_t { kHandle, kRegion };
 
-  // Hosts free finished transfers only between calls into the core, so a list stays readable while its members end.
-  template <class Chosen>
-  std::vector<Transfer*> select(const Chosen& chosen) const {
-    std::vector<Transfer*> found;
-    for (const auto& [id, transfer] : pending_) {
-      if (chosen(*transfer)) found.push_back(transfer);
-    }
-    return found;
-  }
-  static bool pending(const Transfer& transfer) { return transfer.stage != Transfer::Stage::kEnded; }
+  // Null once it has ended.
+  Transfer* pending(uint64_t id) const;
+  static std::vector<uint64_t> ids_of(const Transfers& transfers);
+  std::vector<uint64_t> ids_with(Key key, uint64_t value);
+  void index(const Transfer& transfer, bool add);
+  void sweep(Sweep sweep);
+  void continue_sweeps();
+  // Returns false if the budget ran out first.
+  bool bind(Transfer& transfer, size_t& budget);
+  void continue_binding();
   bool quiet(const Transfer& transfer) const { return closed_at_peer_ || transfer.quiet_at <= stream_.acknowledged(); }
 
   void join_tag(Transfer& transfer);
   void drop_if_spent(zcube_tag tag);
-  void retire_tag(zcube_tag tag);
+  // Returns its transfers.
+  std::vector<uint64_t> retire_tag(zcube_tag tag);
   void stop(Transfer& transfer, const Outcome& why);
 
   void refuse(Transfer& transfer, const RemoteRegions::Binding& binding);
@@ -98,11 +110,18 @@ class Sender {
 
   Transfers pending_;
   Transfers unseated_;
-  Transfers unbound_;
   Transfers unannounced_;
   absl::btree_set<std::pair<uint64_t, uint64_t>> unquiet_;  // stream position, transfer
   RemoteRegions regions_;
-  std::vector<uint64_t> asked_for_;  // the unbound transfers that the open AskRegions will decide
+  // Unbound transfers: to try now, waiting for the next AskRegions, and waiting for the open one's answer.
+  Fifo<uint64_t> to_bind_;
+  std::vector<uint64_t> to_ask_for_;
+  std::vector<uint64_t> asked_for_;
+  uint64_t asks_sent_ = 0;
+  uint64_t asks_answered_ = 0;
+  // Few sessions ever need it, so it is kept only from its first use until nothing is pending.
+  std::optional<absl::btree_set<std::tuple<Key, uint64_t, uint64_t>>> index_;
+  std::list<Sweep> sweeps_;
   std::unordered_map<zcube_tag, TagUse> tags_;
   std::vector<Drain> drains_;
   size_t draining_ = 0;          // their transfers, in all

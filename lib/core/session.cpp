@@ -7,9 +7,8 @@
 namespace zcube::detail {
 namespace {
 
-constexpr Duration kSilentUntilLost = 30s;
 // Longer than any transfer's timeout, so that an outage that a transfer outlasts is only a pause.
-constexpr Duration kSilentUntilForgotten = std::chrono::milliseconds(kMaxTimeoutMs) + kSilentUntilLost;
+constexpr Duration kLostUntilForgotten = std::chrono::milliseconds(kMaxTimeoutMs);
 constexpr Duration kFirstRedialPause = 250ms;
 constexpr Duration kLongestRedialPause = 2s;
 constexpr Duration kDormantRedialPause = 10s;
@@ -20,7 +19,10 @@ constexpr uint64_t kLargestBacklog = uint64_t{64} << 20;
 Planner planner_for(const Context& context, const Link& link, size_t remote_ports) {
   const CoreOptions& options = context.options;
   const Shape shape{options.profile.nics, options.profile.nics_per_switch};
-  if (!shape.is_zcube()) return Planner::plain(context.ports.ports.size(), remote_ports);
+  if (!shape.is_zcube()) {
+    const Planner plain = Planner::plain(context.ports.ports.size(), remote_ports);
+    return options.limits.lanes_reach_listener ? plain.with_routed_path(options.detours) : plain;
+  }
   return Planner::zcube(classify(shape, options.profile.index, link.profile.index), options.pairing, options.detours);
 }
 
@@ -49,7 +51,7 @@ void Session::submit(Transfer& transfer, bool at_once) {
   at_once = at_once && !ending_ && lanes_.closed.empty();
   if (at_once) sprayer_.follow_paths();
   sender_.submit(transfer, at_once);
-  if (at_once) sprayer_.pump();
+  if (at_once) sender_.pump(false);
 }
 
 void Session::heard() {
@@ -64,7 +66,7 @@ void Session::reintroduced(const PortList& ports) {
   watchdog_.answered();
   keeper_.peer_answered();
   on(ports);
-  if (!wants_lanes_) redial_at_ = context_.now + kTargetKeepalive;
+  if (!wants_lanes_) redial_at_ = context_.now + watchdog_.keepalive_pause(false);
 }
 
 // Any other address may be translated or filtered, so the lanes must say the same. A paused peer refuses none.
@@ -75,7 +77,7 @@ bool Session::believes(const HostPort& endpoint) const {
   return lanes_had_their_chance && lanes_.find([](const Lane& lane) { return lane.open; }) == nullptr;
 }
 
-bool Session::offered(LaneId lane, unsigned port, const LaneHello& hello) {
+bool Session::offered(LaneId lane, std::optional<unsigned> port, const LaneHello& hello) {
   if (!lanes_.accept(lane, port, hello)) return false;
   heard();
   return true;
@@ -86,17 +88,24 @@ void Session::handle(Lane& lane, const WireEvent& event) {
     case WireEvent::Kind::kOffered:
       break;
     case WireEvent::Kind::kConnected:
+      lane.reached = false;
+      lane.step_began = context_.now;
+      ++lanes_.changes;
       lanes_.ping(lane);
+      break;
+    case WireEvent::Kind::kReached:
+      lane.reached = true;
       break;
     case WireEvent::Kind::kFrame:
       if (lane.own && !lane.proof.empty() && !proves_itself(lane, event.bytes)) break;
       if (const auto frame = decode<Frame>(event.bytes)) return frame_arrived(lane, *frame);
       return violation("a malformed frame");
     case WireEvent::Kind::kChunkDone:
-      if (lane.chunks.empty()) return violation("a confirmation of nothing");
+      if (event.chunk >= lane.chunks.size()) return violation("a confirmation of nothing");
       heard();
       lanes_.proved(lane);
-      sender_.chunk_done(lane, event.verdict);
+      event.verdict == Verdict::kLocalFault ? sender_.local_fault(lane, event.chunk)
+                                            : sender_.chunk_done(lane, event.verdict);
       break;
     case WireEvent::Kind::kFailed:
       context_.log(ZCUBE_LOG_DEBUG, "lane ", lanes_.describe(lane), lane.own ? " to " : " from ", link_.label,
@@ -242,7 +251,7 @@ void Session::leave(const Outcome& why) {
   if (leaving()) return;
   leave_by_ = context_.now + kLeaveTime;
   leave_reason_ = why;
-  sender_.cancel_if(why, [](const Transfer&) { return true; });
+  sender_.cancel_all(why);
 }
 
 void Session::end(const Ending& ending) {
@@ -266,6 +275,7 @@ void Session::settle_closed_lanes() {
 Time Session::service() {
   if (ending_) return kNever;
   Wakeup wakeup;
+  if (std::exchange(ports_seen_, context_.ports.version) != context_.ports.version) keeper_.ports_changed();
   settle_closed_lanes();
   watchdog_.check(heard_at_, wakeup);
   watch_peer(wakeup);
@@ -281,11 +291,11 @@ Time Session::service() {
   const bool reachable = choose_control_lane() != nullptr;
   if (reachable && std::exchange(ports_told_, context_.ports.version) != context_.ports.version) tell(context_.ports);
   sprayer_.follow_paths();
-  sender_.service(reachable && !watchdog_.unanswered());
+  sender_.service(reachable && !watchdog_.unanswered(), wakeup);
   if (leaving()) continue_leaving(wakeup);
   // Control goes first, so that it does not queue behind new chunks.
   send_control();
-  sprayer_.pump();
+  sender_.pump(true);
   watchdog_.arm(wakeup);
   if (stream_.backlog() > kLargestBacklog) violation("requests without reading the answers");
   return wakeup.at;
@@ -339,7 +349,7 @@ void Session::watch_peer(Wakeup& wakeup) {
   if (wakeup.due(redial_at_, now)) {
     redials_ = {link_.endpoint};
     // Only an address that has reached the peer before can prove that it is gone.
-    for (unsigned path = 0; path < lanes_.paths.size() && link_.profile.service_on_ports != 0; ++path) {
+    for (unsigned path = 0; path < lanes_.planner.routed_path() && link_.profile.service_on_ports != 0; ++path) {
       const IpAddress& address = lanes_.remote_ports.ports[lanes_.planner.remote_port(path)].address;
       const HostPort endpoint{address.text(), link_.profile.service_on_ports};
       const bool proven = lanes_.paths[path].proved_at != Time{} && address.known();
@@ -350,14 +360,15 @@ void Session::watch_peer(Wakeup& wakeup) {
     ++redial_count_;
     wakeup.due(redial_at_, now);
   }
+  const Time lost_at = heard_at_ + context_.options.peer_timeout;
   const auto silence = [&] { return absl::StrCat(link_.label, " has been silent for ", (now - heard_at_) / 1s, " s"); };
-  if (!dormant_ && wakeup.due(heard_at_ + kSilentUntilLost, now)) {
+  if (!dormant_ && wakeup.due(lost_at, now)) {
     dormant_ = true;
     keeper_.abandon();
     context_.warn(Context::Topic::kPeers, silence());
     context_.report(ZCUBE_EVENT_PEER_LOST, link_.name, {ZCUBE_ERR_UNREACHABLE, silence()});
   }
-  if (wakeup.due(heard_at_ + kSilentUntilForgotten, now)) ending_ = Ending{{ZCUBE_ERR_PEER_LOST, silence()}};
+  if (wakeup.due(lost_at + kLostUntilForgotten, now)) ending_ = Ending{{ZCUBE_ERR_PEER_LOST, silence()}};
 }
 
 void Session::continue_leaving(Wakeup& wakeup) {
@@ -374,8 +385,9 @@ std::vector<zcube_path> Session::describe_paths() const {
     const Path& path = lanes_.paths[number];
     zcube_path& out = described[number];
     copy_text(out.name, planner.name(number));
-    copy_text(out.local_address, context_.ports.ports[planner.local_port(number)].address.text());
-    copy_text(out.remote_address, lanes_.remote_ports.ports[planner.remote_port(number)].address.text());
+    if (!planner.is_routed(number))
+      copy_text(out.local_address, context_.ports.ports[planner.local_port(number)].address.text());
+    copy_text(out.remote_address, lanes_.far_end(number).address.text());
     out.state = path.state;
     out.switches = planner.switches(number);
     out.weight = sprayer_.weight(number);
@@ -391,6 +403,8 @@ std::vector<zcube_path> Session::describe_paths() const {
     if (lane->open && lane->own) ++out.lanes;
     if (lane->open && out.state == ZCUBE_PATH_UNTESTED) out.state = ZCUBE_PATH_UP;
   }
+  if (planner.is_routed(planner.paths() - 1) && described.back().state != ZCUBE_PATH_UP && described.back().bytes == 0)
+    described.pop_back();
   return described;
 }
 

@@ -21,7 +21,6 @@ class Session final : public Guest {
   void submit(Transfer& transfer, bool at_once = false);
   Sender& sender() { return sender_; }
   void want_lanes() { wants_lanes_ = true; }
-  void local_ports_changed() { keeper_.ports_changed(); }
   // The peer has answered an introduction.
   void reintroduced(const PortList& ports);
   // Cancels the transfers, says goodbye, and then has an `ending`, all in bounded time.
@@ -29,7 +28,7 @@ class Session final : public Guest {
   // Closes every lane and ends every transfer. Only destruction may follow.
   void end(const Ending& ending);
 
-  bool offered(LaneId lane, unsigned port, const LaneHello& hello);
+  bool offered(LaneId lane, std::optional<unsigned> port, const LaneHello& hello);
   void handle(Lane& lane, const WireEvent& event);
 
   // Returns when it must run again.
@@ -64,6 +63,7 @@ class Session final : public Guest {
   void on(const CloseLane& record) { lanes_.close_peers_lane(record.name); }
   void on(const PortList& ports);
   void on(const AskRegions& /*record*/) { target_.tell_regions(link_.id); }
+  void on(const UseRegion& record) { target_.use_region(link_.id, record.id); }
   void on(const AskAdmission& record);
   void on(const Drained& record);
   void on(const DefersFlush& /*record*/) { peer_defers_flush_ = true; }
@@ -97,6 +97,7 @@ class Session final : public Guest {
   uint64_t control_chosen_at_ = 0;  // `lanes_.changes` then
   uint64_t barrier_ = 0;
   uint64_t aborts_end_ = 0;  // in the stream
+  uint64_t ports_seen_ = context_.ports.version;
   uint64_t ports_told_ = 0;
   bool wants_lanes_ = false;
   bool had_lanes_ = false;

@@ -7,8 +7,6 @@
 namespace zcube::detail {
 namespace {
 
-// Up to here, a second path saves less than a second chunk costs.
-constexpr uint64_t kLargestUnsplit = 32 << 10;
 // Stripes end on these multiples: whole pages, unless the weights need a finer cut.
 constexpr uint64_t kCoarseGrain = 4096;
 constexpr uint64_t kFineGrain = 256;
@@ -34,7 +32,8 @@ void Sprayer::follow_paths() {
     routes_.clear();
     for (const unsigned path : bulk_) routes_.push_back({.path = path});
     balancer_.reset(bulk_, lanes_.paths, context_.now);
-    requeue_all();
+    weights_changed();
+    for (SendQueue& queue : queues_) queue.forget_rates();
   }
   express_ = lanes_.find([&](const Lane& lane) {
     return lane.name.number == kExpressLane && lane.path == plan.messages && lanes_.takes_chunks(lane);
@@ -50,7 +49,7 @@ void Sprayer::follow_paths() {
 }
 
 bool Sprayer::is_split(const Transfer& transfer) const {
-  return transfer.bytes > kLargestUnsplit && !transfer.has(ZCUBE_LOW_LATENCY);
+  return transfer.bytes > SendQueue::kLargestSmall && !transfer.has(ZCUBE_LOW_LATENCY);
 }
 
 uint64_t Sprayer::round_capacity() const {
@@ -74,13 +73,26 @@ void Sprayer::seat(Transfer& transfer) {
 }
 
 void Sprayer::start(Transfer& transfer) {
-  Queue fresh{&transfer};
-  transfer.spray.node = fresh.begin();
-  enqueue(transfer, fresh);
+  const Tallies& tallies = context_.tallies;
+  uint64_t rank = transfer.id;
+  if (transfer.tag != 0) {
+    rank = tallies.first_transfer(transfer.tag) + (tallies.timed_out(transfer.tag) ? SendQueue::kDemoted : 0);
+  }
+  queue_of(transfer).add(transfer, rank);
+}
+
+void Sprayer::demote(zcube_tag tag) {
+  for (SendQueue& queue : queues_) queue.demote(context_.tallies.first_transfer(tag));
+}
+
+std::vector<SendQueue::Late> Sprayer::take_late() {
+  std::vector<SendQueue::Late> late = std::exchange(queues_[1].late, {});
+  for (const SendQueue::Late& express : std::exchange(queues_[0].late, {})) late.push_back(express);
+  return late;
 }
 
 void Sprayer::stop(Transfer& transfer) {
-  if (std::exchange(transfer.spray.place, 0) != 0) queues_[transfer.spray.queue].erase(transfer.spray.node);
+  queue_of(transfer).remove(transfer);
   std::erase_if(lost_, [&](const Chunk& chunk) { return chunk.transfer == &transfer; });
 }
 
@@ -88,10 +100,9 @@ void Sprayer::begin_stripe(Transfer& transfer) const {
   Transfer::Spray& spray = transfer.spray;
   const uint64_t offset = spray.cursor.offset;
   const auto paths = static_cast<uint32_t>(routes_.size());
-  const bool express = transfer.has(ZCUBE_LOW_LATENCY);
-  if (express || paths == 0 || !is_split(transfer)) {
+  if (!is_split(transfer)) {
     spray.stripe_end = std::min(transfer.bytes, offset + context_.options.limits.chunk_bytes);
-    spray.queue = express ? kExpressQueue : paths == 0 ? kAdaptiveQueue : kFirstRouteQueue + spray.first_path % paths;
+    spray.route = spray.first_path % paths;
   }
   while (spray.stripe_end <= offset) {
     const uint32_t step = spray.stripes++ % paths;
@@ -106,31 +117,13 @@ void Sprayer::begin_stripe(Transfer& transfer) const {
     const uint64_t end = spray.round_start + spray.round_bytes * weight_so_far / balancer_.total();
     const uint64_t grain = balancer_.equal() ? kCoarseGrain : kFineGrain;
     spray.stripe_end = std::min(transfer.bytes, divide_up(end, grain) * grain);
-    spray.queue = kFirstRouteQueue + (spray.first_path + step) % paths;
+    spray.route = (spray.first_path + step) % paths;
   }
-  if (context_.options.adaptive && !express) spray.queue = kAdaptiveQueue;
 }
 
-void Sprayer::enqueue(Transfer& transfer, Queue& from) {
-  Transfer::Spray& spray = transfer.spray;
-  if (spray.cursor.offset >= spray.stripe_end) begin_stripe(transfer);
-  spray.place = ++places_;
-  Queue& queue = queues_[spray.queue];
-  queue.splice(queue.end(), from, spray.node);
-}
-
-void Sprayer::requeue_all() {
-  Queue waiting;
-  const auto earlier = [](const Transfer* a, const Transfer* b) { return a->spray.place < b->spray.place; };
-  for (Queue& queue : queues_) waiting.merge(queue, earlier);
-  queues_.resize(kFirstRouteQueue + routes_.size());
+void Sprayer::weights_changed() {
+  ++weight_changes_;
   for (Route& route : routes_) route.small_load = 0;
-  while (!waiting.empty()) {
-    Transfer& transfer = *waiting.front();
-    transfer.spray.stripes = 0;
-    transfer.spray.stripe_end = 0;
-    enqueue(transfer, waiting);
-  }
 }
 
 uint64_t Sprayer::window(unsigned path) const {
@@ -156,11 +149,11 @@ Lane* Sprayer::least_loaded_lane() const {
 
 Lane* Sprayer::lane_for(const Transfer& transfer) const {
   const Transfer::Spray& spray = transfer.spray;
-  if (spray.queue == kAdaptiveQueue) return least_loaded_lane();
-  if (spray.queue == kExpressQueue) {
+  if (transfer.has(ZCUBE_LOW_LATENCY)) {
     return express_ != nullptr && has_slots(*express_) && express_->bytes < window(express_->path) ? express_ : nullptr;
   }
-  const Route& route = routes_[spray.queue - kFirstRouteQueue];
+  if (context_.options.adaptive) return least_loaded_lane();
+  const Route& route = routes_[spray.route];
   if (lanes_.paths[route.path].meter.in_flight() >= window(route.path)) return nullptr;
   const size_t round = spray.stripes == 0 ? 0 : (spray.stripes - 1) / routes_.size();
   Lane* lane = route.lanes[(spray.turn + round) % route.lanes.size()];
@@ -176,36 +169,35 @@ void Sprayer::pump() {
   lost_.erase(lost_.begin(), lost_.begin() + static_cast<ptrdiff_t>(resent));
   context_.counters.chunks_resent += resent;
 
-  for (bool posted = true; posted;) {
+  uint64_t in_flight = 0;
+  for (const Route& route : routes_) in_flight += lanes_.paths[route.path].meter.in_flight();
+  for (SendQueue& queue : queues_) queue.begin(context_.now, in_flight);
+  const auto post = [this](Transfer& transfer) { post_next(transfer); };
+  for (bool posted = !routes_.empty(); posted;) {
     posted = false;
-    for (Queue& queue : queues_) {
-      if (queue.empty()) continue;
-      Transfer& transfer = *queue.front();
-      Lane* lane = lane_for(transfer);
-      if (lane == nullptr) continue;
-      Transfer::Spray& spray = transfer.spray;
-      post(*lane, transfer, spray.cursor, spray.stripe_end - spray.cursor.offset);
-      if (spray.cursor.offset < transfer.bytes) {
-        enqueue(transfer, queue);
-      } else {
-        spray.place = 0;
-        queue.pop_front();
-      }
-      posted = true;
-    }
+    for (SendQueue& queue : queues_) posted = (!queue.empty() && queue.post_one(post)) || posted;
   }
+  for (SendQueue& queue : queues_) queue.end();
+}
+
+void Sprayer::post_next(Transfer& transfer) {
+  Transfer::Spray& spray = transfer.spray;
+  if (std::exchange(spray.weights, weight_changes_) != weight_changes_) spray.stripe_end = spray.stripes = 0;
+  if (spray.cursor.offset >= spray.stripe_end) begin_stripe(transfer);
+  if (Lane* lane = lane_for(transfer)) post(*lane, transfer, spray.cursor, spray.stripe_end - spray.cursor.offset);
 }
 
 void Sprayer::post(Lane& lane, Transfer& transfer, Cursor& cursor, uint64_t most_bytes) {
   Chunk chunk{.transfer = &transfer, .start = cursor, .posted_at = context_.now};
   FlushWord flush;
+  const unsigned port = lanes_.planner.local_port(lane.path);
   const size_t spans =
-      cut_spans(transfer, cursor, most_bytes, lane.name.owner_port, lane.name.target_port, context_.spans, flush);
+      cut_spans(transfer, cursor, most_bytes, port, lanes_.planner.remote_port(lane.path), context_.spans, flush);
   chunk.spans = spans + context_.options.limits.flush_spans;
   chunk.bytes = cursor.offset - chunk.start.offset;
 
   PathMeter& meter = lanes_.paths[lane.path].meter;
-  if (meter.in_flight() == 0) ++context_.busy_paths[lane.name.owner_port];
+  if (meter.in_flight() == 0) ++context_.busy_paths[port];
   meter.posted(chunk.bytes, context_.now);
   lane.start_waiting(context_.now);
   lane.chunks.push_back(chunk);
@@ -268,7 +260,7 @@ void Sprayer::rebalance() {
     keeper_.report(path);
   }
   context_.log(ZCUBE_LOG_INFO, "the paths to ", link_.label, " now have the weights", weights);
-  requeue_all();
+  weights_changed();
 }
 
 uint32_t Sprayer::weight(unsigned path) const {

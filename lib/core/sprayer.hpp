@@ -2,14 +2,15 @@
 
 #include "core/balancer.hpp"
 #include "core/path_keeper.hpp"
+#include "core/send_queue.hpp"
 
 namespace zcube::detail {
 
 // Cuts transfers into chunks as windows open, and keeps the ledger of what is posted where.
 //
 // Under the deterministic policy a transfer is dealt out in rounds, one stripe for each path, sized by weight. Its
-// seat, given in order of submission, fixes where it starts. So no byte's lane depends on timing, although transfers
-// take turns chunk by chunk.
+// seat, given in order of submission, fixes where it starts. So no byte's lane depends on timing, whatever the
+// order in which the transfers are sent.
 class Sprayer {
  public:
   Sprayer(Context& context, const Link& link, Lanes& lanes, const PathKeeper& keeper)
@@ -23,7 +24,11 @@ class Sprayer {
   void start(Transfer& transfer);
   // Posts no more of it.
   void stop(Transfer& transfer);
+  // The rest of the tag goes behind all other work.
+  void demote(zcube_tag tag);
   void pump();
+  // The transfers that `pump` has stopped because they would time out.
+  std::vector<SendQueue::Late> take_late();
 
   // Takes the lane's oldest chunk off the ledger, and returns its transfer.
   Transfer& chunk_done(Lane& lane, bool placed);
@@ -39,21 +44,17 @@ class Sprayer {
     uint64_t small_load = 0;   // bytes of unsplit transfers over its weight
     uint32_t small_turn = 0;
   };
-  using Queue = std::list<Transfer*>;  // by place
-  static constexpr uint32_t kExpressQueue = 0;
-  static constexpr uint32_t kAdaptiveQueue = 1;
-  static constexpr uint32_t kFirstRouteQueue = 2;
 
   bool is_split(const Transfer& transfer) const;
   uint64_t round_capacity() const;
   void begin_stripe(Transfer& transfer) const;
-  // Moves the transfer's node from `from` to the end of its stripe's queue, so that a chunk costs no allocation.
-  void enqueue(Transfer& transfer, Queue& from);
-  void requeue_all();
+  SendQueue& queue_of(const Transfer& transfer) { return queues_[transfer.has(ZCUBE_LOW_LATENCY) ? 0 : 1]; }
+  void weights_changed();
   uint64_t window(unsigned path) const;
   bool has_slots(const Lane& lane) const;
   Lane* least_loaded_lane() const;
   Lane* lane_for(const Transfer& transfer) const;
+  void post_next(Transfer& transfer);
   void post(Lane& lane, Transfer& transfer, Cursor& cursor, uint64_t most_bytes);
   void left_path(unsigned path);
   void rebalance();
@@ -67,9 +68,9 @@ class Sprayer {
   std::vector<Route> routes_;
   Lane* express_ = nullptr;
   Balancer balancer_;
-  std::vector<Queue> queues_ = std::vector<Queue>(kFirstRouteQueue);
+  std::array<SendQueue, 2> queues_;  // for the express lane, and for the others
   std::vector<Chunk> lost_;
-  uint64_t places_ = 0;
+  uint32_t weight_changes_ = 0;
   uint32_t split_transfers_ = 0;
   uint32_t split_turn_ = 0;
 };

@@ -11,43 +11,50 @@ uint32_t high_bits(zcube_tag tag) { return tag >> 32; }
 
 Tallies::Request& Tallies::record_of(zcube_tag tag) {
   const auto [entry, fresh] = requests_.try_emplace(tag);
-  if (fresh && forgotten(tag)) entry->second.tally.status = ZCUBE_ERR_LIMIT;
+  if (fresh && forgotten(tag)) entry->second.tally.status = entry->second.since_last.status = ZCUBE_ERR_LIMIT;
   return entry->second;
 }
 
 void Tallies::join(Transfer& transfer) {
   Request& request = record_of(transfer.tag);
   request.joined = transfer.id;
+  if (request.first == 0) request.first = transfer.id;
   if (transfer.has(ZCUBE_LAST)) {
-    transfer.tally = request.tally;
-    transfer.earlier = request.pending;
-    request.lasts.push_back(&transfer);
+    transfer.tally = std::exchange(request.since_last, {});
+    transfer.earlier = std::exchange(request.pending_since_last, 0);
+    request.lasts.emplace(transfer.id, &transfer);
   }
+  ++request.pending_since_last;
   ++request.pending;
 }
 
 void Tallies::leave(const Transfer& transfer) {
   Request& request = requests_.at(transfer.tag);
   --request.pending;
-  if (std::erase(request.lasts, &transfer) != 0 && transfer.id > request.last_ended) {
+  if (request.lasts.erase(transfer.id) != 0 && transfer.id > request.last_ended) {
     request.last_ended = transfer.id;
     request.lasts_peer = transfer.peer;
   }
-  std::erase(ready_, &transfer);
+  ready_.erase(transfer.id);
   // That a notice is unconfirmed says nothing about the data.
   const zcube_status status = transfer.outcome.status == ZCUBE_ERR_UNCONFIRMED ? ZCUBE_OK : transfer.outcome.status;
   request.tally.add(transfer.confirmed, status);
-  for (Transfer* last : request.lasts) {
-    if (last->id < transfer.id) continue;
-    last->tally.add(transfer.confirmed, status);
-    if (--last->earlier == 0 && last->stage == Transfer::Stage::kMoving) ready_.push_back(last);
-  }
+
+  const auto next = request.lasts.upper_bound(transfer.id);
+  Transfer* last = next == request.lasts.end() ? nullptr : next->second;
+  Tally& tally = last != nullptr ? last->tally : request.since_last;
+  uint32_t& awaited = last != nullptr ? last->earlier : request.pending_since_last;
+  tally.add(transfer.tally.bytes, transfer.tally.status);
+  tally.add(transfer.confirmed, status);
+  awaited = awaited + transfer.earlier - 1;
+  if (last != nullptr && awaited == 0 && last->stage == Transfer::Stage::kMoving) ready_.emplace(last->id, last);
   tidy(transfer.tag);
 }
 
 void Tallies::fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, uint64_t last) {
   Request& request = record_of(tag);
   request.tally.add(0, status);
+  request.since_last.add(0, status);
   if (last != 0) {
     request.joined = request.last_ended = last;
     request.lasts_peer = peer;
@@ -65,12 +72,7 @@ bool Tallies::all_told(zcube_tag tag) const {
   return entry != requests_.end() && entry->second.told != 0 && entry->second.told == entry->second.joined;
 }
 
-Transfer* Tallies::take_ready() {
-  if (ready_.empty()) return nullptr;
-  Transfer* transfer = ready_.back();
-  ready_.pop_back();
-  return transfer;
-}
+Transfer* Tallies::take_ready() { return ready_.empty() ? nullptr : ready_.extract(ready_.begin()).mapped(); }
 
 void Tallies::let_go(zcube_tag tag, bool over) {
   Request& request = requests_.at(tag);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/btree_map.h>
+
 #include <deque>
 #include <unordered_map>
 
@@ -27,6 +29,9 @@ class Tallies {
   void fail_part(zcube_peer peer, zcube_tag tag, zcube_status status, uint64_t last);
   // The notice of a transfer with ZCUBE_LAST is on its way.
   void announced(const Transfer& transfer);
+  // These two are for a tag with pending transfers.
+  uint64_t first_transfer(zcube_tag tag) const { return requests_.at(tag).first; }
+  bool timed_out(zcube_tag tag) const { return requests_.at(tag).tally.status == ZCUBE_ERR_TIMEOUT; }
   // Whether the target has been sent the end of all that has joined under the tag.
   bool all_told(zcube_tag tag) const;
 
@@ -46,8 +51,13 @@ class Tallies {
     uint32_t holders = 0;
     bool over = false;
     bool orphaned = false;  // it is in `orphans_`
-    std::vector<Transfer*> lasts;
-    // Transfer ids: the newest, the newest that the target has been told of, and the newest ZCUBE_LAST that has ended.
+    // Each waits for the transfers back to the one before it, and takes over that one's tally.
+    absl::btree_map<uint64_t, Transfer*> lasts;
+    Tally since_last;  // these two are for the next one
+    uint32_t pending_since_last = 0;
+    // Transfer ids: the first, the newest, the newest that the target has been told of, and the newest ZCUBE_LAST that
+    // has ended.
+    uint64_t first = 0;
     uint64_t joined = 0;
     uint64_t told = 0;
     uint64_t last_ended = 0;
@@ -69,7 +79,7 @@ class Tallies {
   // Around the orphans that have been dropped, by their high bits. A target counts its tags up from a random number, so
   // that is one range for each target, and it ends below the tags in use.
   std::unordered_map<uint32_t, Range> forgotten_;
-  std::vector<Transfer*> ready_;
+  absl::btree_map<uint64_t, Transfer*> ready_;
   std::vector<Abort> aborts_;
 };
 

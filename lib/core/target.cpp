@@ -1,6 +1,7 @@
 #include "core/target.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/limits.hpp"
 
@@ -46,17 +47,28 @@ void Target::tell_regions(SessionId session) {
   visitor.guest->tell(RegionsTold{stamp_of(context_.now), visitor.fenced_at});
 }
 
+void Target::use_region(SessionId session, uint64_t region) {
+  const auto entry = regions_.find(region);
+  // Otherwise the fence is ahead of our answer in the session's stream.
+  if (entry != regions_.end() && !entry->second.fencing) guests_.at(session).regions_used.insert(region);
+}
+
 bool Target::holds(zcube_tag tag) const {
   const auto entry = tags_.find(tag);
   return entry != tags_.end() && !entry->second.fencing;
 }
 
+void Target::tidy(Sessions& sessions) const {
+  std::ranges::sort(sessions);
+  const auto gone = [&](SessionId session) { return !guests_.contains(session); };
+  sessions.erase(std::remove_if(sessions.begin(), std::unique(sessions.begin(), sessions.end()), gone), sessions.end());
+}
+
 bool Target::admit(SessionId session, zcube_tag tag) {
   if (!holds(tag)) return false;
   auto& admitted = tags_.at(tag).admitted;
-  const auto stale = [&](SessionId other) { return other == session || !guests_.contains(other); };
-  admitted.erase(std::remove_if(admitted.begin(), admitted.end(), stale), admitted.end());
   admitted.push_back(session);
+  if (std::has_single_bit(admitted.size())) tidy(admitted);
   return true;
 }
 
@@ -67,6 +79,7 @@ std::vector<SessionId> Target::withdraw(Fence::Scope scope, uint64_t subject) {
     const auto entry = tags_.find(subject);
     if (entry == tags_.end()) return {};
     entry->second.fencing = true;
+    tidy(entry->second.admitted);
     return {entry->second.admitted.begin(), entry->second.admitted.end()};
   }
   // A deregistering that failed after its fence is tried again.
@@ -90,8 +103,10 @@ void Target::fence(Fence::Scope scope, uint64_t subject, Transfer& handle) {
     Guest& guest = *entry->second.guest;
     guest.tell(open.request);
     touched_.push_back(session);
+    if (scope == Fence::kRegion && !entry->second.regions_used.contains(subject)) continue;
     if (guest.has_lanes()) {
       open.awaited.insert(session);
+      entry->second.fences.insert(handle.id);
     } else {
       guest.cut_off();
     }
@@ -108,22 +123,23 @@ void Target::deadline_reached(const Transfer& handle) {
   if (!fences_.at(handle.id).awaited.empty()) ++context_.counters.fences_forced;
   for (const SessionId session : fences_.at(handle.id).awaited) {
     guests_.at(session).guest->cut_off();
+    guests_.at(session).fences.erase(handle.id);
     touched_.push_back(session);
   }
   finish(handle.id);
 }
 
 void Target::drained(SessionId session, uint64_t fence) {
-  const auto entry = fences_.find(fence);
-  if (entry != fences_.end() && entry->second.awaited.erase(session) != 0 && entry->second.awaited.empty())
-    finish(fence);
+  if (guests_.at(session).fences.erase(fence) == 0) return;
+  absl::btree_set<SessionId>& awaited = fences_.at(fence).awaited;
+  awaited.erase(session);
+  if (awaited.empty()) finish(fence);
 }
 
 void Target::leave(SessionId session) {
+  const absl::btree_set<uint64_t>& fences = guests_.at(session).fences;
+  while (!fences.empty()) drained(session, *fences.begin());
   guests_.erase(session);
-  std::vector<uint64_t> open;
-  for (const auto& [id, fence] : fences_) open.push_back(id);
-  for (const uint64_t fence : open) drained(session, fence);
 }
 
 void Target::finish(uint64_t fence) {
@@ -134,6 +150,7 @@ void Target::finish(uint64_t fence) {
     const auto entry = regions_.find(open.request.subject);
     const Region& region = *entry->second.region;
     for (size_t i = 0; i < region.keys.remote.size(); ++i) regions_by_key_.erase(port_key(region, i));
+    for (auto& [session, visitor] : guests_) visitor.regions_used.erase(region.id);
     regions_.erase(entry);
   }
   ++epoch_;

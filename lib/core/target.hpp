@@ -40,6 +40,7 @@ class Target final : public Placer {
   // The session's lanes are closed for good.
   void leave(SessionId session);
   void tell_regions(SessionId session);
+  void use_region(SessionId session, uint64_t region);
   bool holds(zcube_tag tag) const;
   bool admit(SessionId session, zcube_tag tag);
   void drained(SessionId session, uint64_t fence);
@@ -53,13 +54,16 @@ class Target final : public Placer {
   uint64_t epoch() const override { return epoch_; }
 
  private:
+  using Sessions = absl::InlinedVector<SessionId, 2>;
   struct Visitor {
     Guest* guest = nullptr;
     uint64_t told_through = 0;  // the last region that it knows of
     Stamp fenced_at = 0;
+    absl::btree_set<uint64_t> regions_used;
+    absl::btree_set<uint64_t> fences;  // that wait for it
   };
   struct LiveTag {
-    absl::InlinedVector<SessionId, 2> admitted;
+    Sessions admitted;  // may repeat, or have left
     bool fencing = false;
   };
   struct LiveRegion {
@@ -77,6 +81,7 @@ class Target final : public Placer {
 
   static PortKey port_key(uint64_t port, uint32_t key) { return port << 32 | key; }
   static PortKey port_key(const Region& region, size_t entry);
+  void tidy(Sessions& sessions) const;
   std::vector<SessionId> withdraw(Fence::Scope scope, uint64_t subject);
   void finish(uint64_t fence);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -52,7 +51,7 @@ struct Transfer {
   std::string note;
   std::vector<zcube_segment> segments;  // none is empty or wraps, and `local_map` covers them all
   uint64_t bytes = 0;
-  std::shared_ptr<const RegionMap> local_map;
+  RegionMap local_map;
   bool local_host_memory = false;  // all of it
   uint32_t senders = 0;            // these two are a request's
   Duration fence_timeout{};
@@ -69,14 +68,16 @@ struct Transfer {
   SessionId session = 0;
   Time deadline = kNever;
   bool winding_down = false;  // it was cancelled or ran late, so `deadline` now bounds the drain
-  std::shared_ptr<const RegionMap> remote_map;
-  RegionIds remote_regions;
+  RegionMap remote_map;
+  size_t covered = 0;        // segments, by `remote_map`
+  bool unbound = false;      // it waits for its remote regions
+  uint64_t first_ask = 0;    // the AskRegions whose answer has every region that it can have been meant for
   bool host_memory = false;  // at both ends
   uint8_t doubts = 0;        // how often it has seemed older than a fence at the peer
   bool needs_flush = false;  // only the peer's engine can make its data visible
   uint32_t posted = 0;       // chunks on lanes
   uint64_t quiet_at = 0;     // the control stream's position after the last close of a lane that carried its writes
-  uint32_t earlier = 0;      // for ZCUBE_LAST: earlier transfers with its tag that have not ended
+  uint32_t earlier = 0;      // for ZCUBE_LAST: the transfers with its tag that it waits for
   Tally tally;
 
   // The sprayer's.
@@ -89,9 +90,9 @@ struct Transfer {
     uint64_t stripe_end = 0;
     uint64_t round_start = 0;
     uint64_t round_bytes = 0;
-    uint32_t queue = 0;
-    uint64_t place = 0;  // in that queue; 0 if in none
-    std::list<Transfer*>::iterator node;
+    uint32_t route = 0;    // of this stripe
+    uint32_t weights = 0;  // the sprayer's count of changes, when the stripe began
+    uint64_t rank = 0;     // in its SendQueue; 0 if in none
   } spray;
 
   bool has(uint32_t flag) const { return (flags & flag) != 0; }

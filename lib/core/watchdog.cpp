@@ -7,6 +7,8 @@ constexpr Duration kLeastAnswerTime = 200ms;
 constexpr unsigned kKeepalivesPerInquiry = 8;
 constexpr Duration kKeepaliveTick = 250ms;
 constexpr size_t kCrowd = 16;
+constexpr Duration kLongestKeepalive = 20s;
+constexpr Duration kLongestExcuse = 20s;
 
 }  // namespace
 
@@ -26,6 +28,7 @@ void Watchdog::check(Time heard_at, Wakeup& wakeup) {
     unanswered_ = false;
     return;
   }
+  excuse_slow_paths();
   if (inquiring() && answered_at_ != kNever) judge(wakeup);
   if (!inquiring()) {
     if (lanes_.find([&](const Lane& lane) { return overdue(lane, wakeup); }) != nullptr) {
@@ -42,12 +45,38 @@ void Watchdog::arm(Wakeup& wakeup) const {
   if (lanes_.find([&](const Lane& lane) { return overdue(lane, wakeup); }) != nullptr) wakeup.at = context_.now;
 }
 
+Duration Watchdog::keepalive_pause(bool owns_lanes) const {
+  const Duration longest = std::min(kLongestKeepalive, context_.options.peer_timeout * 2 / 3);
+  return owns_lanes ? longest * 3 / 4 : longest;
+}
+
+// On a slow path a chunk takes longer than any lane may be silent, and the other lanes queue behind it.
+void Watchdog::excuse_slow_paths() {
+  Wakeup ignored;
+  const auto in_doubt = [&](const Lane& lane) {
+    return overdue(lane, ignored) && lanes_.paths[lane.path].meter.may_be_slow();
+  };
+  if (lanes_.find(in_doubt) == nullptr) return;
+  for (const auto& witness : lanes_.all()) {
+    if (witness->chunks.empty() || !lanes_.paths[witness->path].meter.may_be_slow()) continue;
+    const std::optional<Duration> silence = context_.host.silence(witness->id);
+    if (!silence) continue;
+    for (const auto& lane : lanes_.all()) {
+      const bool stuck =
+          lane != witness && !lane->chunks.empty() && context_.now - lane->chunks.front().posted_at > kLongestExcuse;
+      if (lane->path == witness->path && !stuck)
+        lane->quiet_since = std::max(lane->quiet_since, context_.now - *silence);
+    }
+  }
+}
+
 // Waking a cold thread costs more than ten pings, so an engine's keepalives fall on its own ticks. One with a crowd of
 // peers asks before they would, since their ticks are not its own.
 Time Watchdog::next_keepalive(Time heard_at) const {
   const bool owner = lanes_.find([](const Lane& lane) { return lane.own; }) != nullptr;
-  const Duration usual = owner ? kOwnerKeepalive : kTargetKeepalive;
-  const Duration pause = context_.sessions >= kCrowd ? kOwnerKeepalive - 2 * kKeepaliveTick : usual;
+  const Duration pause = context_.sessions >= kCrowd
+                             ? std::max(keepalive_pause(true) - 2 * kKeepaliveTick, 2 * kKeepaliveTick)
+                             : keepalive_pause(owner);
   const Time due = std::max(heard_at, last_inquiry_) + pause;
   const Duration phase = std::chrono::milliseconds(context_.options.incarnation % milliseconds(kKeepaliveTick));
   return due - (due.time_since_epoch() + phase) % kKeepaliveTick;

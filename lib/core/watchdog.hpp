@@ -17,12 +17,15 @@ class Watchdog {
   // Call after posting, for the lanes that have only now begun to wait.
   void arm(Wakeup& wakeup) const;
 
+  // How long a session may hear nothing before it asks. Whichever end asks first serves both.
+  Duration keepalive_pause(bool owns_lanes) const;
   bool inquiring() const { return started_ != kNever; }
   // No lane has answered for a good while.
   bool unanswered() const { return unanswered_; }
 
  private:
   bool overdue(const Lane& lane, Wakeup& wakeup) const;
+  void excuse_slow_paths();
   Time next_keepalive(Time heard_at) const;
   void keep_alive(Wakeup& wakeup);
   void start();
@@ -38,9 +41,5 @@ class Watchdog {
   bool unanswered_ = false;
   unsigned keepalives_ = 0;
 };
-
-// How long a session may hear nothing before it asks. Whichever end asks first serves both.
-constexpr Duration kOwnerKeepalive = 15s;
-constexpr Duration kTargetKeepalive = 20s;
 
 }  // namespace zcube::detail

@@ -126,4 +126,15 @@ FabricFile read_fabric_file(const std::string& path) {
   return file;
 }
 
+std::vector<IpAddress> other_addresses(const FabricFile& fabric, const std::string& host) {
+  const std::optional<IpAddress> address = IpAddress::parse(host);
+  for (const FabricNic& nic : fabric.nics) {
+    if (std::ranges::find(nic.addresses, address) == nic.addresses.end()) continue;
+    std::vector<IpAddress> others = nic.addresses;
+    std::erase(others, address);
+    return others;
+  }
+  return {};
+}
+
 }  // namespace zcube::detail

@@ -26,4 +26,7 @@ struct FabricFile {
 // Throws Error(ZCUBE_ERR_CONFIG) with the file, the line and the cause.
 FabricFile read_fabric_file(const std::string& path);
 
+// The other port of the NIC that has the address `host`.
+std::vector<IpAddress> other_addresses(const FabricFile& fabric, const std::string& host);
+
 }  // namespace zcube::detail

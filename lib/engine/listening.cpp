@@ -36,12 +36,9 @@ int look_up(const std::string& host, std::vector<SocketAddress>& addresses) {
 
 Fd listen_at(const HostPort& listen, IpAddress& bound) {
   for (const IpAddress& address : addresses_to_listen_on(listen)) {
-    for (unsigned port = listen.port; port <= std::max(listen.port, listen.last_port); ++port) {
-      if (Fd socket = listen_on({address}, port)) {
-        bound = address;
-        return socket;
-      }
-      if (errno != EADDRINUSE) break;
+    if (Fd socket = listen_in_range({address}, listen.port, listen.last_port)) {
+      bound = address;
+      return socket;
     }
     if (errno == EADDRINUSE) {
       throw Error(ZCUBE_ERR_ADDRESS_IN_USE, "cannot listen on " + printable(listen.text()) +

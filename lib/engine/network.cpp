@@ -18,10 +18,21 @@ namespace {
 constexpr Duration kFirstPortRetry = 20ms;
 constexpr Duration kLongestPortRetry = 1s;
 
+std::unique_ptr<Acceptor> open_acceptor(Poller& poller, const HostPort& listen, const Log& log) {
+  IpAddress address;
+  Fd socket = listen_at(listen, address);
+  const auto warn = [&log](const std::string& line) { log.write(ZCUBE_LOG_WARNING, line); };
+  return std::make_unique<Acceptor>(poller, std::move(socket), address, warn);
+}
+
 }  // namespace
 
 Network::Network(const Settings& settings, const Log& log, const Placer& placer)
-    : switchboard(poller, settings.listen), log_(log) {
+    : acceptor(open_acceptor(poller, settings.listen, log)),
+      log_(log),
+      fabric_(settings.fabric),
+      traffic_class_(settings.traffic_class),
+      kernel_has_ports_(!settings.owns_dpdk_ports()) {
   const std::vector<RdmaPort> rdma = rdma_ports(settings);
   const Settings placed = place(settings, rdma);
   settings.wire == WireChoice::kDpdk ? open_dpdk(settings, placed, rdma, placer) : open_wire(placed, rdma, placer);
@@ -50,33 +61,41 @@ Settings Network::place(const Settings& settings, const std::vector<RdmaPort>& r
 }
 
 void Network::open_wire(const Settings& settings, const std::vector<RdmaPort>& rdma, const Placer& placer) {
-  const auto socket_options = [&] {
+  // Whoever listens on one address may mean to keep strangers out by that, unless a secret does.
+  ports_take_calls_ = settings.authenticates && !acceptor->address().is_wildcard();
+  const auto socket_options = [&](bool share_listener) {
     const auto is_this_host = [this](const IpAddress& address) { return links_.holding(address) != nullptr; };
-    return PortSockets::Options{static_cast<unsigned>(specs_.size()), settings.traffic_class, is_this_host};
+    return PortSockets::Options{static_cast<unsigned>(specs_.size()),
+                                settings.traffic_class,
+                                is_this_host,
+                                *acceptor,
+                                settings.lane_ports,
+                                ports_take_calls_,
+                                share_listener};
   };
   std::string why_not_verbs;
   if (settings.wire != WireChoice::kTcp) {
     try {
-      specs_ = choose_verbs_ports(settings, links_, rdma, switchboard.address());
+      specs_ = choose_verbs_ports(settings, links_, rdma, acceptor->address());
       std::vector<RdmaPort> chosen(specs_.size());
       std::ranges::transform(specs_, chosen.begin(), [](const PortSpec& spec) { return *spec.rdma; });
       const auto warn = [&log = log_](const std::string& line) { log.write(ZCUBE_LOG_WARNING, line); };
-      wire = open_verbs_wire(poller, chosen, socket_options(), placer, warn);
+      wire = open_verbs_wire(poller, chosen, socket_options(false), placer, warn);
       return;
     } catch (const Error& error) {
       if (settings.wire == WireChoice::kVerbs || error.status() != ZCUBE_ERR_NO_DEVICE) throw;
       why_not_verbs = error.what();
     }
   }
-  specs_ = choose_tcp_ports(settings, links_, rdma, switchboard.address());
+  specs_ = choose_tcp_ports(settings, links_, rdma, acceptor->address());
   const auto log_error = [&log = log_](const std::string& line) { log.write(ZCUBE_LOG_ERROR, line); };
-  wire = open_tcp_wire(poller, {socket_options(), placer, log_error});
+  wire = open_tcp_wire(poller, {socket_options(true), placer, log_error});
   if (!why_not_verbs.empty()) log_.write(ZCUBE_LOG_WARNING, "using the tcp wire, because " + why_not_verbs);
 }
 
 void Network::open_dpdk(const Settings& given, const Settings& placed, const std::vector<RdmaPort>& rdma,
                         const Placer& placer) {
-  DpdkChoice choice = choose_dpdk_ports(given, placed, links_, rdma, switchboard.address());
+  DpdkChoice choice = choose_dpdk_ports(given, placed, links_, rdma, acceptor->address());
   specs_ = std::move(choice.specs);
   const auto log_info = [this](const std::string& line) { log_.write(ZCUBE_LOG_INFO, line); };
   wire = open_dpdk_wire(poller,
@@ -84,13 +103,21 @@ void Network::open_dpdk(const Settings& given, const Settings& placed, const std
 }
 
 void Network::describe(const Settings& settings) {
-  const IpAddress& listener = switchboard.address();
+  const IpAddress& listener = acceptor->address();
   const bool everywhere = listener.is_wildcard();
-  const uint16_t service = settings.advertise.port != 0 ? settings.advertise.port : switchboard.port();
+  const uint16_t service = settings.advertise.port != 0 ? settings.advertise.port : acceptor->port();
   std::string host = settings.advertise.host;
   if (host.empty() && !everywhere) host = listener.text();
   endpoint_ = {host.empty() ? guess_own_address(links_, specs_, listener).text() : host, service};
 
+  for (const PortInfo& port : ports_) {
+    const bool by_main = kernel_has_ports_ && acceptor->listens_on(port.address);
+    const HostPort other{port.address.text(), by_main             ? acceptor->port()
+                                              : ports_take_calls_ ? port.service
+                                                                  : uint16_t{0}};
+    const bool known = other == endpoint_ || std::ranges::count(other_endpoints_, other) != 0;
+    if (other.port != 0 && !known && !port.address.is_loopback()) other_endpoints_.push_back(other);
+  }
   const auto is_v6 = [](const PortInfo& port) { return port.address.version == 6; };
   const bool on_ports =
       everywhere && !settings.owns_dpdk_ports() && (listener.version == 6 || std::ranges::none_of(ports_, is_v6));
@@ -100,10 +127,23 @@ void Network::describe(const Settings& settings) {
               settings.index,
               host,
               service,
-              on_ports ? switchboard.port() : uint16_t{0}};
+              on_ports ? acceptor->port() : uint16_t{0}};
   const auto label = [](std::string* out, const PortSpec& spec) { out->append(printable(spec.label)); };
   log_.write(ZCUBE_LOG_INFO, absl::StrCat("listening on ", printable(endpoint_.text()), " with the ", wire->name(),
                                           " wire on ", absl::StrJoin(specs_, ", ", label)));
+}
+
+PeerAddress Network::with_other_ports(PeerAddress peer) const {
+  if (!fabric_ || !peer.others.empty()) return peer;
+  for (const IpAddress& address : other_addresses(*fabric_, peer.endpoint.host))
+    peer.others.push_back({address.text(), peer.endpoint.port});
+  return peer;
+}
+
+CallId Network::call(const HostPort& endpoint, std::optional<unsigned> port) {
+  if (!port || !kernel_has_ports_) return switchboard.call(endpoint, {});
+  const PortBinding binding = specs_[*port].binding(links_);
+  return switchboard.call(endpoint, {binding.address, binding.device()});
 }
 
 CoreOptions Network::core_options(const Settings& settings) const {
@@ -112,7 +152,8 @@ CoreOptions Network::core_options(const Settings& settings) const {
           .adaptive = settings.adaptive,
           .pairing = settings.pairing,
           .detours = settings.detours,
-          .lanes_per_path = lanes_per_path(settings)};
+          .lanes_per_path = lanes_per_path(settings),
+          .peer_timeout = std::chrono::milliseconds(settings.peer_timeout_ms)};
 }
 
 unsigned Network::lanes_per_path(const Settings& settings) const {
@@ -139,6 +180,7 @@ bool Network::refresh_ports(Time now) {
   for (unsigned number = 0; number < specs_.size(); ++number) {
     const PortBinding binding = specs_[number].binding(links_);
     std::string problem = binding.netdev.empty() ? "it has no IP address" : "its link is down";
+    if (kernel_has_ports_) acceptor->answer_through(number, binding, traffic_class_);
     const PortInfo info = wire->bind_port(number, binding, problem);
     if (binding.up && !info.up) next_refresh_ = now + backoff(kFirstPortRetry, retries_, kLongestPortRetry);
     const std::string port = "port " + printable(specs_[number].label);

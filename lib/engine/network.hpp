@@ -14,11 +14,11 @@ class Network {
   // All but the engine's ids and its secret.
   CoreOptions core_options(const Settings& settings) const;
   // Any thread may call these two.
-  PeerAddress address(uint64_t incarnation) const { return {endpoint_, incarnation}; }
+  PeerAddress address(uint64_t incarnation) const { return {endpoint_, incarnation, other_endpoints_}; }
   // Adds what the fabric file knows of the peer.
-  PeerAddress with_other_ports(PeerAddress peer) const { return peer; }
+  PeerAddress with_other_ports(PeerAddress peer) const;
 
-  CallId call(const HostPort& endpoint, std::optional<unsigned> /*port*/) { return switchboard.call(endpoint); }
+  CallId call(const HostPort& endpoint, std::optional<unsigned> port);
 
   // Looks at the ports again if anything may have changed. Returns whether it did.
   bool refresh_ports(Time now);
@@ -26,7 +26,8 @@ class Network {
   Time next_refresh() const { return next_refresh_; }
 
   Poller poller;
-  Switchboard switchboard;
+  std::unique_ptr<Acceptor> acceptor;
+  Switchboard switchboard{poller, *acceptor};
   std::unique_ptr<Wire> wire;
 
  private:
@@ -47,6 +48,11 @@ class Network {
   unsigned retries_ = 0;
   Profile profile_;
   HostPort endpoint_;
+  std::vector<HostPort> other_endpoints_;
+  const std::shared_ptr<const FabricFile> fabric_;
+  const uint8_t traffic_class_;
+  const bool kernel_has_ports_;
+  bool ports_take_calls_ = false;  // on their own listeners
 };
 
 }  // namespace zcube::detail

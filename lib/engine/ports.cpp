@@ -108,10 +108,11 @@ PortBinding PortSpec::binding(const Links& links) const {
       // The loopback device answers for its whole prefix.
       const bool matches =
           address.is_loopback() ? address.shares_prefix(entry.address, entry.prefix_bits) : address == entry.address;
-      if (matches) return {netdev->running, address, entry.prefix_bits, name, netdev->index};
+      if (matches) return {netdev->running, address, entry.prefix_bits, name, netdev->index, netdev->is_loopback};
       const bool better = !best.address.known() ||
                           (best.address.version != preferred_version && entry.address.version == preferred_version);
-      if (!address.known() && better) best = {netdev->running, entry.address, entry.prefix_bits, name, netdev->index};
+      if (!address.known() && better)
+        best = {netdev->running, entry.address, entry.prefix_bits, name, netdev->index, netdev->is_loopback};
     }
   }
   return best;
@@ -173,14 +174,26 @@ std::vector<PortSpec> choose_tcp_ports(const Settings& settings, const Links& li
   if (specs.empty()) {
     // The fastest netdevs. A bridge is mostly a container network that peers cannot reach.
     const Netdev* routed = links.with_default_route();
+    const auto is_candidate = [&](const Netdev& netdev) {
+      return !netdev.is_loopback && !netdev.addresses.empty() && (!netdev.is_bridge || &netdev == routed);
+    };
     int fastest = 0;
     for (const Netdev& netdev : links.all()) {
-      if (!netdev.running || netdev.is_loopback || netdev.addresses.empty() || (netdev.is_bridge && &netdev != routed))
-        continue;
-      const int speed = link_speed(netdev);
-      if (speed > fastest && fastest != 0) specs.clear();
-      if (speed >= fastest || speed == 0) specs.push_back({.label = netdev.name, .netdevs = {netdev.name}});
-      fastest = std::max(fastest, speed);
+      if (is_candidate(netdev)) fastest = std::max(fastest, link_speed(netdev));
+    }
+    // One that is down has no speed. It is taken too, so that it is used once it comes up.
+    for (const Netdev& netdev : links.all()) {
+      const int speed = is_candidate(netdev) ? link_speed(netdev) : -1;
+      if (speed == fastest || speed == 0) specs.push_back({.label = netdev.name, .netdevs = {netdev.name}});
+    }
+    // On a ZCube, those that are down may only fill a gap.
+    const auto is_down = [&](const PortSpec& spec) { return !spec.binding(links).up; };
+    if (settings.shape.is_zcube() && specs.size() > 2) std::erase_if(specs, is_down);
+  }
+  // A routed host has its address on the loopback device, and some have it on a bridge.
+  for (const Netdev& netdev : links.all()) {
+    for (const Netdev::Address& entry : netdev.addresses) {
+      if (specs.empty() && !entry.address.is_loopback()) specs.push_back(find_port(entry.address.text(), links, {}));
     }
   }
   if (specs.empty()) specs.push_back(find_port("127.0.0.1", links, {}));
@@ -192,6 +205,9 @@ IpAddress guess_own_address(const Links& links, const std::vector<PortSpec>& por
   choices.reserve(ports.size());
   for (const PortSpec& port : ports) {
     if (const PortBinding binding = port.binding(links); binding.up) choices.push_back(binding.address);
+  }
+  for (const PortSpec& port : ports) {
+    if (const PortBinding binding = port.binding(links); binding.address.known()) choices.push_back(binding.address);
   }
   const Netdev* routed = links.with_default_route();
   if (routed != nullptr && (choices.empty() || !choices.front().is_loopback())) {

@@ -41,12 +41,15 @@ zcube_region Registry::add(Wire& wire, Mailbox& mailbox, Memory memory, Duration
   const auto region =
       std::make_shared<const Region>(Region{++last_id_, base, length, rights, registration->keys, stamp_of(reused_at)});
   entries_[region->id] = {region, registration};
-  absl::Cleanup undo = [&] { entries_.erase(region->id); };
+  absl::Cleanup undo = [&] {
+    table_.remove(*region);
+    entries_.erase(region->id);
+  };
+  table_.add(region);
   // Last, since peers can then learn of it. Under the lock, so that the core gets the ids in order.
   if (!mailbox.post({[region](Core& core) { core.add_region(region); }})) throw engine_closed();
   std::move(undo).Cancel();
   keys_ += region->keys.remote.size();
-  maps_ = {};
   lock.unlock();
   // So that no transfer submitted after this call can seem older than the deregistering.
   std::this_thread::sleep_until(reused_at + clock_margin);
@@ -65,7 +68,7 @@ std::shared_ptr<Registration> Registry::withdraw(zcube_region region) {
     throw Error(ZCUBE_ERR_BUSY, absl::StrCat("the region is in use by ", entry.users,
                                              " local transfer(s): wait for them or cancel them first"));
   }
-  maps_ = {};
+  table_.remove(*entry.region);
   entry.withdrawn = entry.leaving = true;
   if ((entry.region->rights & kRemoteRights) != 0)
     history_.record(entry.region->base, entry.region->length, Clock::now());
@@ -94,29 +97,18 @@ void Registry::clear() {
   const std::lock_guard lock(mutex_);
   cleared_ = true;
   entries_.clear();
-  maps_ = {};
-}
-
-std::shared_ptr<const RegionMap> Registry::map_for(Op op) {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<const RegionMap>& map = maps_[static_cast<size_t>(op)];
-  if (!map) {
-    std::vector<std::shared_ptr<const Region>> all;
-    all.reserve(entries_.size());
-    for (const auto& [id, entry] : entries_) {
-      if (!entry.withdrawn) all.push_back(entry.region);
-    }
-    map = std::make_shared<const RegionMap>(std::move(all), op == Op::kWrite ? kLocalRead : kLocalWrite);
-  }
-  return map;
+  table_ = {};
 }
 
 void Registry::bind(Ticket& ticket) {
+  const auto lookup = [&](uint64_t address) {
+    const std::lock_guard lock(mutex_);
+    return table_.find(address, ticket.op == Op::kWrite ? kLocalRead : kLocalWrite);
+  };
   while (!ticket.segments.empty()) {
-    ticket.local_map = map_for(ticket.op);
-    Coverage coverage(*ticket.local_map);
+    RegionMap map;
     for (const zcube_segment& segment : ticket.segments) {
-      if (coverage.covers(segment.local, segment.length)) continue;
+      if (map.cover(segment.local, segment.length, lookup)) continue;
       throw Error(
           ZCUBE_ERR_NOT_REGISTERED,
           absl::StrCat("the local range of ", describe_range(segment.local, segment.length), " is not all in ",
@@ -124,28 +116,26 @@ void Registry::bind(Ticket& ticket) {
                            ? "writable registered memory: call zcube_register first, for memory that is not read-only"
                            : "registered memory: call zcube_register first"));
     }
-    ticket.local_host_memory = coverage.all_host_memory();
-    RegionIds ids = std::move(coverage).region_ids();
+    ticket.local_host_memory = map.all_have(kHostMemory);
     const std::lock_guard lock(mutex_);
     // If a region went meanwhile, another may cover the same memory.
-    const auto usable = [&](uint64_t id) {
-      const auto entry = entries_.find(id);
+    const auto usable = [&](const SharedRegion& region) {
+      const auto entry = entries_.find(region->id);
       return entry != entries_.end() && !entry->second.withdrawn;
     };
-    if (!std::ranges::all_of(ids, usable)) continue;
-    for (const uint64_t id : ids) ++entries_.at(id).users;
-    ticket.local_regions = std::move(ids);
+    if (!std::ranges::all_of(map.regions(), usable)) continue;
+    for (const SharedRegion& region : map.regions()) ++entries_.at(region->id).users;
+    ticket.local_map = std::move(map);
     return;
   }
 }
 
 void Registry::unbind(Ticket& ticket) {
-  ticket.local_map.reset();
+  const RegionMap map = std::exchange(ticket.local_map, {});
   const std::lock_guard lock(mutex_);
-  for (const uint64_t id : ticket.local_regions) {
-    if (const auto entry = entries_.find(id); entry != entries_.end()) --entry->second.users;
+  for (const SharedRegion& region : map.regions()) {
+    if (const auto entry = entries_.find(region->id); entry != entries_.end()) --entry->second.users;
   }
-  ticket.local_regions.clear();
 }
 
 }  // namespace zcube::detail

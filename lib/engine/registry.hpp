@@ -31,12 +31,11 @@ class Registry {
   };
 
   std::shared_ptr<Registration> withdraw(zcube_region region);
-  std::shared_ptr<const RegionMap> map_for(Op op);
 
   std::mutex mutex_;  // never held while segments are read or memory is pinned
   std::map<zcube_region, Entry> entries_;
   RegionHistory history_;
-  std::array<std::shared_ptr<const RegionMap>, 2> maps_;  // by Op; built when needed
+  RegionTable table_;  // those not withdrawn
   size_t keys_ = 0;
   zcube_region last_id_ = 0;
   bool cleared_ = false;

@@ -99,6 +99,12 @@ void set_cpus(Settings& settings, const std::string& text) {
   }
 }
 
+void set_lane_ports(Settings& settings, const std::string& text) {
+  if (text.find_first_not_of("0123456789- ") != std::string::npos)
+    reject(quote(text) + " is no range of ports: write it as 7100-7199");
+  settings.lane_ports = parse_host_port(":" + text);
+}
+
 void set_secret(Settings& settings, const std::string& text) {
   check_secret_length(text);
   if (text.front() == '/' && access(text.c_str(), F_OK) == 0) {
@@ -133,6 +139,7 @@ constexpr std::array kRows = {
     Row{{"listen", "HOST:PORT to listen on; port 0 or a range picks a free one"},
         [](Settings& s, const std::string& text) { s.listen = parse_host_port(text); }},
     Row{{"advertise", "the HOST or HOST:PORT that peers should dial"}, set_advertise},
+    Row{{"lane_ports", "FIRST-LAST: the TCP ports for lanes that cannot use the `listen` port, as on verbs"}, set_lane_ports},
     Row{{"policy", "deterministic or adaptive"},
         [](Settings& s, const std::string& text) {
           s.adaptive = choice<bool>(text, {{"deterministic", false}, {"adaptive", true}});
@@ -142,7 +149,7 @@ constexpr std::array kRows = {
           s.pairing =
               choice<Pairing>(text, {{"auto", Pairing::kAuto}, {"cross", Pairing::kCross}, {"same", Pairing::kSame}});
         }},
-    Row{{"detours", "failover or never: whether a fault may lead to a three-switch path"},
+    Row{{"detours", "failover or never: whether a fault may lead to a three-switch path, or away from the ports"},
         [](Settings& s, const std::string& text) {
           s.detours = choice<Detours>(text, {{"failover", Detours::kFailover}, {"never", Detours::kForbidden}});
         }},
@@ -150,6 +157,8 @@ constexpr std::array kRows = {
         [](Settings& s, const std::string& text) { s.transfer_timeout_ms = number(text, 1, kLongestTimeoutMs); }},
     Row{{"fence_timeout_ms", "how long a fence lets senders drain before it closes their lanes"},
         [](Settings& s, const std::string& text) { s.fence_timeout_ms = number(text, 1, kLongestTimeoutMs); }},
+    Row{{"peer_timeout_ms", "how long a peer may be silent before it is reported lost, from 1000"},
+        [](Settings& s, const std::string& text) { s.peer_timeout_ms = number(text, 1000, kLongestTimeoutMs); }},
     Row{{"lanes_per_path", "connections on each path, 1 to 16"},
         [](Settings& s, const std::string& text) { s.lanes_per_path = number(text, 1, 16); }},
     Row{{"threads", "the most threads that the engine may run, 1 to 64"},

@@ -35,11 +35,13 @@ struct Settings {
   std::string gpu;        // a PCI address, "none", or empty for the current CUDA device
   HostPort listen;        // an empty host means every address
   HostPort advertise;     // an empty host, or port 0, means the listener's own
+  HostPort lane_ports;    // only its range; port 0 for any
   bool adaptive = false;  // the `policy` key
   Pairing pairing = Pairing::kAuto;
   Detours detours = Detours::kFailover;
   uint32_t transfer_timeout_ms = 30'000;
   uint32_t fence_timeout_ms = 1'000;
+  uint32_t peer_timeout_ms = 30'000;
   unsigned lanes_per_path = 2;
   bool lanes_given = false;
   unsigned threads = 1;  // an upper bound

@@ -8,28 +8,28 @@
 namespace zcube::detail {
 namespace {
 
-constexpr std::string_view kMagic = "ZCUB";
-constexpr size_t kHeaderBytes = kMagic.size() + sizeof(uint32_t);
+constexpr size_t kMostAddresses = 8;
+constexpr size_t kHeaderBytes = kCallMagic.size() + sizeof(uint32_t);
 constexpr size_t kLargestMessage = 4096;
 constexpr const char* kNotOurs = "what listens there is not a zcube engine; both ends must use libzcube";
 
 }  // namespace
 
-Switchboard::Switchboard(Poller& poller, const HostPort& listen)
-    : poller_(poller), lookups_(poller, [this](CallId id, const auto& answer) { looked_up(id, answer); }) {
-  const auto answer = [this](Fd socket, const IpAddress& remote) {
+Switchboard::Switchboard(Poller& poller, Acceptor& acceptor)
+    : poller_(poller),
+      acceptor_(acceptor),
+      lookups_(poller, [this](CallId id, const auto& answer) { looked_up(id, answer); }) {
+  acceptor.on_call = [this](Fd socket, const IpAddress& remote) {
     if (incoming_.size() >= most_strangers()) end(*incoming_.begin(), CallEvent::Kind::kFailed, "it was too slow");
     const CallId id = ++last_call_;
     incoming_.insert(id);
-    lines_[id].socket = std::move(socket);
     events.push_back({.kind = CallEvent::Kind::kOpened, .call = id, .remote = remote});
-    watch(id, lines_[id], EPOLLIN);
+    add(id, lines_[id], std::move(socket), remote);
   };
-  listener_.emplace(poller, listen_at(listen, address_), answer);
 }
 
 void Switchboard::close() {
-  listener_.reset();
+  acceptor_.close();
   while (!lines_.empty()) hang_up(lines_.begin()->first);
 }
 
@@ -38,12 +38,12 @@ void Switchboard::hang_up(CallId id) {
   incoming_.erase(id);
 }
 
-CallId Switchboard::call(const HostPort& endpoint) {
+CallId Switchboard::call(const HostPort& endpoint, const SocketOptions& through) {
   const CallId id = ++last_call_;
   Line& line = lines_[id];
+  line.through = through;
   if (const std::optional<IpAddress> address = IpAddress::parse(endpoint.host)) {
-    line.untried = {SocketAddress(*address, endpoint.port)};
-    connect_next(id, line, 0);
+    connect(id, line, std::array{SocketAddress(*address, endpoint.port)});
   } else {
     line.dialled = endpoint;
     lookups_.ask(id, endpoint.host);
@@ -56,55 +56,77 @@ void Switchboard::looked_up(CallId id, const NameLookups::Answer& answer) {
     return end(id, answer.may_pass ? CallEvent::Kind::kFailed : CallEvent::Kind::kForeign, answer.problem);
   }
   Line& line = lines_.at(id);
-  line.untried.assign(answer.addresses.rbegin(), answer.addresses.rend());
-  for (SocketAddress& address : line.untried) address.set_port(line.dialled.port);
-  connect_next(id, line, 0);
+  std::vector<SocketAddress> addresses = answer.addresses;
+  addresses.resize(std::min(addresses.size(), kMostAddresses));
+  for (SocketAddress& address : addresses) address.set_port(line.dialled.port);
+  connect(id, line, addresses);
 }
 
-void Switchboard::connect_next(CallId id, Line& line, int last_error) {
-  line.watch.reset();
-  while (!line.untried.empty()) {
-    const SocketAddress remote = line.untried.back();
-    line.untried.pop_back();
-    line.socket = start_connecting({}, remote);
-    if (line.socket) {
-      line.remote = remote.address();
-      line.connecting = true;
-      return watch(id, line, EPOLLOUT);
+void Switchboard::connect(CallId id, Line& line, std::span<const SocketAddress> addresses) {
+  line.connecting = true;
+  int error = EAFNOSUPPORT;
+  for (const SocketAddress& remote : addresses) {
+    if (line.through.local.known() && line.through.local.version != remote.address().version) continue;
+    Fd socket = start_connecting(line.through, remote);
+    if (!socket) {
+      error = errno;
+    } else if (!add(id, line, std::move(socket), remote.address())) {
+      return;
     }
-    if (last_error != ECONNREFUSED) last_error = errno;
   }
-  if (last_error != ECONNREFUSED) return end(id, CallEvent::Kind::kFailed, errno_text(last_error));
-  end(id, CallEvent::Kind::kRefused, "the connection was refused; check that the peer is running and listens there");
+  connection_failed(id, line, error);
 }
 
-void Switchboard::watch(CallId id, Line& line, uint32_t interest) {
+// Ends the call if that was its last. A refusal says the most.
+void Switchboard::connection_failed(CallId id, Line& line, int error) {
+  if (line.error != ECONNREFUSED) line.error = error;
+  if (!line.connections.empty()) return;
+  if (line.error == ECONNREFUSED) {
+    return end(id, CallEvent::Kind::kRefused,
+               "the connection was refused; check that the peer is running and listens there");
+  }
+  end(id, CallEvent::Kind::kFailed,
+      errno_text(line.error) + (line.error == EMFILE ? " at this end; raise the limit on open files (ulimit -n)" : ""));
+}
+
+bool Switchboard::add(CallId id, Line& line, Fd socket, const IpAddress& remote) {
+  const auto connection = line.connections.emplace(line.connections.end());
+  connection->remote = remote;
+  connection->socket = std::move(socket);
   try {
-    line.watch.emplace(poller_, line.socket.get(), interest, [this, id](uint32_t) { ready(id); });
+    connection->watch.emplace(poller_, connection->socket.get(), line.connecting ? EPOLLOUT : EPOLLIN,
+                              [this, id, connection](uint32_t) { ready(id, connection); });
+    return true;
   } catch (const Error& error) {
     end(id, CallEvent::Kind::kFailed, error.what());
+    return false;
   }
 }
 
-void Switchboard::ready(CallId id) {
+void Switchboard::ready(CallId id, std::list<Connection>::iterator connection) {
   Line& line = lines_.at(id);
   if (!line.connecting) return read(id, line);
-  if (const int error = take_socket_error(line.socket.get())) return connect_next(id, line, error);
+  if (const int error = take_socket_error(connection->socket.get())) {
+    line.connections.erase(connection);
+    return connection_failed(id, line, error);
+  }
+  line.connections.remove_if([&](const Connection& other) { return &other != &*connection; });
   line.connecting = false;
-  line.watch->change(EPOLLIN);
-  events.push_back({.kind = CallEvent::Kind::kOpened, .call = id, .remote = line.remote});
+  connection->watch->change(EPOLLIN);
+  events.push_back({.kind = CallEvent::Kind::kOpened, .call = id, .remote = connection->remote});
 }
 
 void Switchboard::read(CallId id, Line& line) {
   char buffer[kLargestMessage];
-  const ssize_t got = recv(line.socket.get(), buffer, sizeof buffer, 0);
+  const ssize_t got = recv(line.connections.front().socket.get(), buffer, sizeof buffer, 0);
   if (got < 0 && errno == EAGAIN) return;
   if (got <= 0)
     return end(id, CallEvent::Kind::kForeign, std::string("it hung up without an answer; perhaps ") + kNotOurs);
-  line.input.append(buffer, got);
+  if (line.input.append(buffer, got) == kOutOfFiles) return end(id, CallEvent::Kind::kFailed, kPeerOutOfFiles);
   while (line.input.size() >= kHeaderBytes) {
-    const uint32_t size = *decode_prefix<uint32_t>(std::string_view(line.input).substr(kMagic.size()));
-    if (!line.input.starts_with(kMagic) || size > kLargestMessage) return end(id, CallEvent::Kind::kForeign, kNotOurs);
+    const uint32_t size = *decode_prefix<uint32_t>(std::string_view(line.input).substr(kCallMagic.size()));
+    if (!line.input.starts_with(kCallMagic) || size > kLargestMessage)
+      return end(id, CallEvent::Kind::kForeign, kNotOurs);
     if (line.input.size() < kHeaderBytes + size) return;
     events.push_back({.kind = CallEvent::Kind::kMessage, .call = id, .bytes = line.input.substr(kHeaderBytes, size)});
     line.input.erase(0, kHeaderBytes + size);
@@ -115,11 +137,9 @@ void Switchboard::say(CallId id, std::string_view message) {
   const auto entry = lines_.find(id);
   if (entry == lines_.end()) return;
   // A whole introduction fits in the smallest socket buffer.
-  const std::string bytes = std::string(kMagic) + encode(message);
-  if (send(entry->second.socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) !=
-      static_cast<ssize_t>(bytes.size())) {
-    end(id, CallEvent::Kind::kFailed, "it hung up");
-  }
+  const std::string bytes = std::string(kCallMagic) + encode(message);
+  const ssize_t sent = send(entry->second.connections.front().socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent != static_cast<ssize_t>(bytes.size())) end(id, CallEvent::Kind::kFailed, "it hung up");
 }
 
 void Switchboard::end(CallId id, CallEvent::Kind kind, std::string cause) {

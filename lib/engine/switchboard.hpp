@@ -1,24 +1,22 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 
 #include "core/introducer.hpp"
 #include "engine/name_lookups.hpp"
-#include "wire/socket.hpp"
+#include "wire/acceptor.hpp"
 
 namespace zcube::detail {
 
 // The sockets that carry introductions: short messages, each behind a magic number and its length.
 class Switchboard {
  public:
-  // Throws Error if it cannot listen.
-  Switchboard(Poller& poller, const HostPort& listen);
+  Switchboard(Poller& poller, Acceptor& acceptor);
 
-  const IpAddress& address() const { return address_; }
-  uint16_t port() const { return listener_->port(); }
-
-  CallId call(const HostPort& endpoint);
+  // `through` ties the call to a port.
+  CallId call(const HostPort& endpoint, const SocketOptions& through);
   void say(CallId id, std::string_view message);
   void hang_up(CallId id);
   void close();
@@ -26,26 +24,31 @@ class Switchboard {
   std::vector<CallEvent> events;
 
  private:
-  struct Line {
-    HostPort dialled;
-    std::vector<SocketAddress> untried;  // last first
+  struct Connection {
     IpAddress remote;
-    bool connecting = false;
-    std::string input;
     Fd socket;
     std::optional<Poller::Watch> watch;
   };
+  struct Line {
+    HostPort dialled;
+    SocketOptions through;
+    // A name's addresses are tried at once, since any may be silent. Only the first to connect stays.
+    std::list<Connection> connections;
+    int error = 0;
+    bool connecting = false;
+    std::string input;
+  };
 
   void looked_up(CallId id, const NameLookups::Answer& answer);
-  void connect_next(CallId id, Line& line, int last_error);
-  void watch(CallId id, Line& line, uint32_t interest);
-  void ready(CallId id);
+  void connect(CallId id, Line& line, std::span<const SocketAddress> addresses);
+  void connection_failed(CallId id, Line& line, int error);
+  bool add(CallId id, Line& line, Fd socket, const IpAddress& remote);
+  void ready(CallId id, std::list<Connection>::iterator connection);
   void read(CallId id, Line& line);
   void end(CallId id, CallEvent::Kind kind, std::string cause);
 
   Poller& poller_;
-  IpAddress address_;
-  std::optional<Listener> listener_;
+  Acceptor& acceptor_;
   NameLookups lookups_;
   std::map<CallId, Line> lines_;
   std::set<CallId> incoming_;

@@ -65,7 +65,15 @@ Planner Planner::plain(unsigned local_ports, unsigned remote_ports) {
   return planner;
 }
 
+Planner Planner::with_routed_path(Detours detours) const {
+  Planner planner = *this;
+  planner.has_routed_ = true;
+  planner.detours_ = detours;
+  return planner;
+}
+
 std::string Planner::name(unsigned path) const {
+  if (is_routed(path)) return "routed";
   if (class_) return {"MS"[local_port(path)], "MS"[remote_port(path)]};
   return std::to_string(local_port(path)) + '-' + std::to_string(remote_port(path));
 }
@@ -74,7 +82,9 @@ unsigned Planner::switches(unsigned path) const {
   return class_ ? switches_crossed(*class_, local_port(path), remote_port(path)) : 0;
 }
 
-bool Planner::is_detour(unsigned path) const { return switches(path) == 3 && pairing_ != Pairing::kSame; }
+bool Planner::is_detour(unsigned path) const {
+  return is_routed(path) || (switches(path) == 3 && pairing_ != Pairing::kSame);
+}
 
 Plan Planner::plan(const PathSet& live, const PathSet& same_subnet) const {
   return class_ ? plan_zcube(live) : plan_plain(live, same_subnet);
@@ -118,6 +128,7 @@ Plan Planner::plan_plain(const PathSet& live, const PathSet& same_subnet) const 
   for (unsigned local = 0; local < local_ports_; ++local) {
     if (remote_of[local] != kNone) plan.bulk.push_back(path(local, remote_of[local]));
   }
+  if (plan.bulk.empty() && has_routed_ && live[routed_path()] && allowed(routed_path())) plan.bulk = {routed_path()};
   if (!plan.bulk.empty()) plan.messages = plan.bulk.front();
   return plan;
 }

@@ -12,8 +12,8 @@ namespace zcube::detail {
 
 constexpr unsigned kMaxPorts = 16;
 
-// A path's number is local_port * remote_ports + remote_port.
-using PathSet = std::bitset<size_t{kMaxPorts} * kMaxPorts>;
+// A path's number is local_port * remote_ports + remote_port. The routed path comes after those.
+using PathSet = std::bitset<size_t{kMaxPorts} * kMaxPorts + 1>;
 
 enum class Pairing { kAuto, kCross, kSame };
 enum class Detours { kFailover, kForbidden };
@@ -29,15 +29,20 @@ class Planner {
  public:
   static Planner zcube(PeerClass peer_class, Pairing pairing, Detours detours);
   static Planner plain(unsigned local_ports, unsigned remote_ports);
+  // Adds a last resort that keeps to no port: the host's routes to the peer's listener.
+  Planner with_routed_path(Detours detours) const;
 
-  unsigned paths() const { return local_ports_ * remote_ports_; }
+  unsigned paths() const { return local_ports_ * remote_ports_ + (has_routed_ ? 1 : 0); }
+  unsigned routed_path() const { return local_ports_ * remote_ports_; }
+  bool is_routed(unsigned path) const { return path == routed_path(); }
   unsigned path(unsigned local_port, unsigned remote_port) const { return local_port * remote_ports_ + remote_port; }
-  unsigned local_port(unsigned path) const { return path / remote_ports_; }
+  // The routed path has the keys of the first ports.
+  unsigned local_port(unsigned path) const { return is_routed(path) ? 0 : path / remote_ports_; }
   unsigned remote_port(unsigned path) const { return path % remote_ports_; }
   std::string name(unsigned path) const;
   // 0 on a plain network.
   unsigned switches(unsigned path) const;
-  // A three-switch path that only a fault makes us take.
+  // One that only a fault makes us take: a three-switch path, or the routed one.
   bool is_detour(unsigned path) const;
   bool allowed(unsigned path) const { return !is_detour(path) || detours_ == Detours::kFailover; }
 
@@ -53,6 +58,7 @@ class Planner {
   std::optional<PeerClass> class_;
   Pairing pairing_ = Pairing::kAuto;
   Detours detours_ = Detours::kFailover;
+  bool has_routed_ = false;
 };
 
 }  // namespace zcube::detail

@@ -2,7 +2,8 @@
 
 #include <absl/container/btree_set.h>
 
-#include "wire/socket.hpp"
+#include "base/host_port.hpp"
+#include "wire/acceptor.hpp"
 #include "wire/wire.hpp"
 
 namespace zcube::detail {
@@ -14,6 +15,10 @@ class PortSockets {
     unsigned ports = 0;
     uint8_t traffic_class = 0;
     std::function<bool(const IpAddress&)> is_this_host;
+    Acceptor& acceptor;
+    HostPort own_listeners;       // the range of their ports
+    bool take_calls = false;      // those listeners do
+    bool share_listener = false;  // a port needs none if the acceptor listens on its address
   };
   struct Handlers {
     // Makes a lane of the socket. May throw Error.
@@ -21,8 +26,7 @@ class PortSockets {
     std::function<void(LaneId)> close;
   };
 
-  PortSockets(Poller& poller, Options options, Handlers handlers)
-      : poller_(poller), options_(std::move(options)), handlers_(std::move(handlers)), ports_(options_.ports) {}
+  PortSockets(Poller& poller, Options options, Handlers handlers);
 
   // As Wire::bind_port.
   PortInfo bind(unsigned number, const PortBinding& binding, std::string& problem);
@@ -30,9 +34,7 @@ class PortSockets {
   // Starts to connect. Throws Error.
   Fd dial(const LaneRequest& request) const;
   // Peers are then refused, and so learn that this end has gone.
-  void stop_listening() {
-    for (Port& port : ports_) port = {};
-  }
+  void stop_listening();
   // The lane has been accepted or closed.
   void settled(LaneId lane) { strangers_.erase(lane); }
 
@@ -41,6 +43,7 @@ class PortSockets {
   struct Port {
     SocketOptions socket;
     int netdev_index = 0;
+    uint16_t service = 0;
     std::unique_ptr<Listener> through_device;
     std::unique_ptr<Listener> within_host;
   };
@@ -48,7 +51,6 @@ class PortSockets {
   std::unique_ptr<Listener> listen(unsigned port, const SocketOptions& options);
   void greet(unsigned port, Fd socket, const IpAddress& remote);
 
-  Poller& poller_;
   const Options options_;
   const Handlers handlers_;
   std::vector<Port> ports_;

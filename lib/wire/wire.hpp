@@ -16,6 +16,10 @@ struct PortBinding {
   uint8_t prefix_bits = 0;
   std::string netdev;
   int netdev_index = 0;
+  bool on_loopback = false;
+
+  // To tie sockets to. A routed host keeps its address on the loopback device, and sends through others.
+  std::string device() const { return on_loopback ? "" : netdev; }
 };
 
 struct Dmabuf {

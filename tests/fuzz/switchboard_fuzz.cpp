@@ -23,13 +23,15 @@ Inputs framed_messages(std::string_view stream) {
 // Each step's bytes arrive by themselves.
 bool feed_switchboard(std::string_view input) {
   static Poller poller;
-  static Switchboard board(poller, {"127.0.0.1"});
+  static const IpAddress loopback = *IpAddress::parse("127.0.0.1");
+  static Acceptor acceptor(poller, listen_on({loopback}, 0), loopback, [](const std::string&) {});
+  static Switchboard board(poller, acceptor);
   const auto turn = [](Time until) {
     poller.wait_until(until);
     poller.dispatch();
   };
   const Fd client(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const SocketAddress door(board.address(), board.port());
+  const SocketAddress door(loopback, acceptor.port());
   const int on = 1;
   setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   expect(connect(client.get(), door.get(), door.size()) == 0, "the switchboard listens");
@@ -42,7 +44,7 @@ bool feed_switchboard(std::string_view input) {
     turn(Time{});
   }
   shutdown(client.get(), SHUT_WR);
-  while (board.events.back().kind != CallEvent::Kind::kForeign) turn(kNever);
+  while (board.events.back().kind < CallEvent::Kind::kForeign) turn(kNever);
 
   Inputs heard;
   for (const CallEvent& event : std::exchange(board.events, {})) {

@@ -22,7 +22,7 @@ class TcpRig {
     if (own) {
       lane_.emplace(shared_, 1, Fd(ends[0]), "hello");
     } else {
-      lane_.emplace(shared_, 1, Fd(ends[0]), 0U);
+      lane_.emplace(shared_, 1, Fd(ends[0]));
     }
     turn();
   }
@@ -63,7 +63,7 @@ class TcpRig {
   void turn() {
     poller_.wait_until(Time{});
     poller_.dispatch();
-    if (lane_) lane_->flush();
+    if (lane_) lane_->flush(1 << 20);
     for (const WireEvent& event : std::exchange(events_, {})) {
       expect(lane_.has_value(), "a failure is a lane's last event");
       if (event.kind == WireEvent::Kind::kFailed) {

@@ -42,7 +42,7 @@ mutant(without_lane_fence sender.cpp "(transfer.op == Op::kRead) continue" "(tra
 mutant(without_forced_fence target.cpp "guests_.at(session).guest->cut_off()" "" "(fence|regions):")
 mutant(without_barrier session.cpp "lane.barrier = frame.position" "lane.barrier = frame.position * 0" "(fence|regions):")
 mutant(without_fence_between_sessions target.cpp "stamp_of(time))" "stamp_of(time) * 0)" "fence:")
-mutant(without_region_history remote_regions.cpp "may_precede(transfer, coverage.reused_at())" "false" "regions:")
+mutant(without_region_history remote_regions.cpp "may_precede(transfer, map.reused_at())" "false" "regions:")
 mutant(without_flush_read cutter.cpp "flushes && keys" "flushes && count > 99 && keys" "visible:")
 mutant(without_abort directory.cpp "session->tell_abort(abort)" "std::ignore = abort" "once: a target never heard")
 mutant(without_every_sender requests.cpp "request.finished == request.handle->senders" "request.finished > 0" "request:")

@@ -121,7 +121,7 @@ class Node final : Host, Endpoint {
   std::array<Slot, kSlots> slots_;
   RegionHistory history_;
   std::vector<Hidden> hidden_;
-  std::shared_ptr<const RegionMap> local_map_;
+  RegionMap local_map_;
   std::vector<std::function<void(Core&)>> inbox_;
   Time run_at_ = kNever;
   uint64_t wakeups_ = 0;

@@ -29,7 +29,7 @@ Puppet::Puppet(CoreOptions options)
     : options_(with_ids(std::move(options))), secret_(options_.secret, {}), core_(static_cast<Host&>(*this), options_) {
   const RegionKeys keys{UINT64_MAX, {0, 0}, {1, 2}};
   const auto memory = std::make_shared<const Region>(Region{kRegion, 0, UINT64_MAX, kLocalRead | kRemoteRights, keys});
-  local_map_ = std::make_shared<RegionMap>(std::vector{memory}, kLocalRead);
+  local_map_.cover(0, 1, [&](uint64_t) { return SharedRegion(memory); });
   core_.set_time(now_);
   core_.set_ports(ports_of(1));
   core_.add_region(memory);

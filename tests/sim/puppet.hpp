@@ -104,7 +104,7 @@ class Puppet final : Host {
   const Secret secret_;
   Core core_;
   Time now_ = Time{} + 1h;
-  std::shared_ptr<const RegionMap> local_map_;
+  RegionMap local_map_;
   uint64_t last_id_ = 10;  // for calls, lanes and handles
   std::map<CallId, Line> lines_;
   CallId line_ = 0;

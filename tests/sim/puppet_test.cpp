@@ -20,6 +20,7 @@ TEST(APeerThatHoldsChunksBack, CannotPileUpFencesOnThem) {
   peer.tell(encode(Record(Puppet::region())));
   peer.tell(encode(Record(RegionsTold{})));
   for (size_t count = 0; count < kTransfers; ++count) peer.submit({}, 1, 1);
+  for (int ask = 0; ask < 2; ++ask) peer.tell(encode(Record(RegionsTold{})));
   ASSERT_EQ(peer.counters().chunks_posted, kTransfers);
   const auto fence = [&](uint64_t id) { peer.tell(encode(Record(Fence{id, Fence::kPeer}))); };
   const auto answers = [&] {

@@ -48,6 +48,7 @@ Scenario::Scenario(uint64_t seed) : cluster(seed), world_(cluster.world), refere
   cluster.options.detours = world_.chance(0.2) ? Detours::kForbidden : Detours::kFailover;
   if (world_.chance(0.25)) cluster.options.secret = "what all of the cluster knows";
   cluster.options.lanes_per_path = 1 + world_.below(3);
+  if (world_.chance(0.5)) cluster.options.work_per_turn = 1 + world_.below(3);
   world_.latency = 5us + world_.up_to(300us);
   world_.time_per_kib = world_.up_to(20us);
   std::vector<uint32_t> indexes(2 + world_.below(3));

@@ -23,7 +23,7 @@ TEST(TcpLane, DropsAPeerThatAsksForMoreReadsThanItsWindowAndTakesNoAnswer) {
   std::vector<WireEvent> events;
   Copier copier([] {});
   TcpLane::Shared shared{poller, placer, events, copier};
-  TcpLane lane(shared, 1, Fd(ends[0]), 0U);
+  TcpLane lane(shared, 1, Fd(ends[0]));
   lane.accept();
 
   constexpr uint32_t kRead = 3;
@@ -37,9 +37,9 @@ TEST(TcpLane, DropsAPeerThatAsksForMoreReadsThanItsWindowAndTakesNoAnswer) {
     }
   };
   ask_a_window(0);
-  lane.flush();
+  lane.flush(1 << 20);
   ask_a_window(0);
-  lane.flush();
+  lane.flush(1 << 20);
   EXPECT_TRUE(events.empty());
   ask_a_window(1);
   ASSERT_EQ(events.size(), 1U);

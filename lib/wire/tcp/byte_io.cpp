@@ -15,8 +15,7 @@ namespace {
 
 constexpr size_t kOwnedBlock = 512;
 // For one lane. Longer turns delay small transfers and answers; shorter ones cost rate.
-constexpr int64_t kReadPerTurn = 1 << 20;
-constexpr uint64_t kWrittenPerTurn = 2 << 20;
+constexpr int64_t kReadPerTurn = 512 << 10;
 
 // Takes up to `bytes` off the front of `pieces[first..]`, and returns how many are left over.
 size_t consume(std::vector<iovec>& pieces, size_t& first, size_t bytes) {
@@ -79,23 +78,24 @@ void ByteWriter::fill_gap(void* address, size_t size) {
   gaps_.pop_front();
 }
 
-IoResult ByteWriter::write_to(int socket, std::span<char> scratch) {
+IoResult ByteWriter::write_to(int socket, std::span<char> scratch, uint64_t most) {
   IoResult result = IoResult::kDone;
   const size_t ready = gaps_.empty() ? pieces_.size() : gaps_.front() - erased_;
-  const uint64_t turn_end = written_ + kWrittenPerTurn;
+  const uint64_t turn_end = written_ + most;
+  size_t most_pieces = IOV_MAX;
   while (first_ < ready && result == IoResult::kDone) {
     if (written_ >= turn_end) {
-      result = IoResult::kBlocked;
+      result = IoResult::kPaused;
       break;
     }
     size_t batch_end = first_;
-    for (uint64_t end = written_; batch_end < std::min<size_t>(ready, first_ + IOV_MAX) && end < turn_end;
+    for (uint64_t end = written_; batch_end < std::min<size_t>(ready, first_ + most_pieces) && end < turn_end;
          ++batch_end) {
       end += pieces_[batch_end].iov_len;
     }
     msghdr message{.msg_iov = &pieces_[first_], .msg_iovlen = batch_end - first_};
     // What the socket does not take is gathered again next time, so that no lane needs a buffer of its own.
-    const Pack pack = find_pack({&pieces_[first_], ready - first_}, scratch.size());
+    const Pack pack = most_pieces == 1 ? Pack{} : find_pack({&pieces_[first_], ready - first_}, scratch.size());
     iovec packed{scratch.data(), pack.bytes};
     if (pack.bytes > 0) {
       gather(pack.pieces, scratch.data());
@@ -103,6 +103,7 @@ IoResult ByteWriter::write_to(int socket, std::span<char> scratch) {
       batch_end = first_ + pack.pieces.size();
     }
     const ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+    if (sent < 0 && errno == EFAULT && std::exchange(most_pieces, 1) > 1) continue;
     if (sent < 0) return after_error();
     written_ += sent;
     consume(pieces_, first_, sent);

@@ -14,7 +14,7 @@
 
 namespace zcube::detail {
 
-enum class IoResult { kDone, kBlocked, kEnded, kFailed };  // kFailed leaves `errno` set
+enum class IoResult { kDone, kBlocked, kPaused, kEnded, kFailed };  // kFailed leaves `errno` set
 
 class ByteWriter {
  public:
@@ -26,7 +26,8 @@ class ByteWriter {
   // Bytes that are not there yet. Writing stops at the oldest gap until that is filled, with the same size.
   void append_gap(size_t size);
   void fill_gap(void* address, size_t size);
-  IoResult write_to(int socket, std::span<char> scratch);
+  // kPaused after about `most` bytes. After EFAULT, `written()` stands at the memory that could not be read.
+  IoResult write_to(int socket, std::span<char> scratch, uint64_t most);
 
   void shrink() { pieces_.shrink_to_fit(); }
 

@@ -1,11 +1,13 @@
 #include "wire/tcp/tcp_lane.hpp"
 
+#include <netinet/tcp.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "base/error.hpp"
-#include "wire/socket.hpp"
+#include "wire/acceptor.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -13,6 +15,8 @@ namespace {
 constexpr uint64_t kHelloMagic = 0x316c6562'75637a00;  // "\0zcubel1"
 // Far above what a peer that keeps to its windows can make us queue.
 constexpr size_t kLargestQueue = 4 << 20;
+// A region has the same key on all.
+constexpr unsigned kAnyPort = 0;
 constexpr size_t kShortList = 32;
 constexpr uint64_t kLargestStagedChunk = 256 << 20;
 
@@ -25,8 +29,7 @@ TcpLane::TcpLane(Shared& shared, LaneId id, Fd socket, std::string_view hello)
   writer_.append(hello);
 }
 
-TcpLane::TcpLane(Shared& shared, LaneId id, Fd socket, unsigned port)
-    : shared_(shared), id_(id), socket_(std::move(socket)), port_(port) {
+TcpLane::TcpLane(Shared& shared, LaneId id, Fd socket) : shared_(shared), id_(id), socket_(std::move(socket)) {
   start(EPOLLIN);
 }
 
@@ -84,23 +87,45 @@ void TcpLane::post(const ChunkRequest& chunk) {
   if (!write) posted.spans.assign(chunk.spans.begin(), chunk.spans.end());
 }
 
-void TcpLane::flush() {
-  unflushed_ = false;
-  if (!watch_ || connecting_ || blocked_ || !still_allowed()) return;
-  const IoResult result = writer_.write_to(socket_.get(), shared_.scratch);
-  if (result == IoResult::kFailed) {
-    // The peer's last words may be waiting in front of its reset.
-    const std::string cause = errno_text(errno);
-    abandoned_ = true;
-    receive();
-    return fail(cause);
+void TcpLane::write_failed() {
+  const int error = errno;
+  if (error == EFAULT && own_) {
+    const auto faulty = std::ranges::upper_bound(posted_, writer_.written(), {}, &Posted::end);
+    report({.kind = WireEvent::Kind::kChunkDone,
+            .verdict = Verdict::kLocalFault,
+            .chunk = answers_.size() + (faulty - posted_.begin())});
+    return fail({});
   }
+  // The peer's last words may be waiting in front of its reset.
+  abandoned_ = true;
+  receive();
+  fail(errno_text(error));
+}
+
+uint64_t TcpLane::flush(uint64_t most) {
+  unflushed_ = false;
+  if (!watch_ || connecting_ || blocked_ || !still_allowed()) return 0;
+  const uint64_t before = writer_.written();
+  const IoResult result = writer_.write_to(socket_.get(), shared_.scratch, most);
+  if (result == IoResult::kFailed) {
+    write_failed();
+    return 0;
+  }
+  if (result == IoResult::kPaused) want_flush();
   for (; !served_.empty() && served_.front().end <= writer_.written(); served_.pop_front()) {
     served_spans_ -= served_.front().spans.size();
   }
   blocked_ = result == IoResult::kBlocked;
   watch_socket();
   if (staging_) staging_->launch();
+  return writer_.written() - before;
+}
+
+std::optional<Duration> TcpLane::silence() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
+  return std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
 }
 
 Staging& TcpLane::staging() {
@@ -154,6 +179,7 @@ void TcpLane::ready(uint32_t events) {
     if (const int error = take_socket_error(socket_.get())) return fail(errno_text(error));
     connecting_ = false;
     report({.kind = WireEvent::Kind::kConnected});
+    report({.kind = WireEvent::Kind::kReached});
   }
   abandoned_ = abandoned_ || (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0;
   if (reading_ == Reading::kPaused && abandoned_) return fail("the peer closed it");
@@ -173,7 +199,7 @@ bool TcpLane::still_allowed() {
   const uint64_t epoch = shared_.placer.epoch();
   if (std::exchange(checked_epoch_, epoch) == epoch) return true;
   const auto allowed = [&](const ChunkRequest& chunk) {
-    return shared_.placer.check(chunk, port_) == Verdict::kAllowed;
+    return shared_.placer.check(chunk, kAnyPort) == Verdict::kAllowed;
   };
   const bool fine = (!in_write() || allowed({Op::kWrite, header_.tag, spans_})) &&
                     std::ranges::all_of(placing_,
@@ -213,8 +239,7 @@ void TcpLane::receive() {
         continue;
       case Reading::kBytes:
         report({.kind = header_.kind == kHello ? WireEvent::Kind::kOffered : WireEvent::Kind::kFrame,
-                .bytes = std::move(bytes_),
-                .port = port_});
+                .bytes = std::move(bytes_)});
         break;
       case Reading::kPayload:
         put_header({.kind = kDone});
@@ -256,6 +281,8 @@ void TcpLane::header_arrived() {
              !(awaits_read && verdict == Verdict::kAllowed) && writer_.written() >= posted_.front().end) {
     chunk_done(verdict);
     expect_header();
+  } else if (std::string_view(reinterpret_cast<const char*>(&header_), sizeof header_) == kOutOfFiles) {
+    fail(kPeerOutOfFiles);
   } else {
     fail("the peer sent a malformed header");
   }
@@ -270,7 +297,7 @@ void TcpLane::extents_arrived() {
     to_discard_ += extents_[i].length;
   }
   const Op op = header_.kind == kWrite ? Op::kWrite : Op::kRead;
-  verdict_ = abandoned_ ? Verdict::kFenced : shared_.placer.check({op, header_.tag, spans_}, port_);
+  verdict_ = abandoned_ ? Verdict::kFenced : shared_.placer.check({op, header_.tag, spans_}, kAnyPort);
   const bool staged = on_device(spans_, kRemoteSide);
   if (verdict_ != Verdict::kAllowed) {
     if (op == Op::kRead) to_discard_ = 0;

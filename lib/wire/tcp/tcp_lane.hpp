@@ -14,7 +14,8 @@ constexpr WireLimits kTcpLimits{.chunk_bytes = 256 << 10,
                                 .frame_bytes = 16 << 10,
                                 .frames_in_flight = 32,
                                 .stall_floor = 15ms,
-                                .connect_floor = 400ms};
+                                .connect_floor = 400ms,
+                                .lanes_reach_listener = true};
 
 // One socket. The end that dialled sends chunks. The other end places or fetches their bytes, and answers each.
 class TcpLane {
@@ -32,15 +33,18 @@ class TcpLane {
 
   // A lane that we dial, with a socket that is connecting.
   TcpLane(Shared& shared, LaneId id, Fd socket, std::string_view hello);
-  // A lane that a peer dials on `port`.
-  TcpLane(Shared& shared, LaneId id, Fd socket, unsigned port);
+  // A lane that a peer dials.
+  TcpLane(Shared& shared, LaneId id, Fd socket);
 
   ~TcpLane();
 
   void accept() { accepted_ = true; }
   void post(const ChunkRequest& chunk);
   void send(std::string_view frame);
-  void flush();
+  // Writes about `most` bytes at most, and returns how many. If it could have gone on, it is in `unflushed` again.
+  uint64_t flush(uint64_t most);
+  uint64_t unwritten() const { return writer_.appended() - writer_.written(); }
+  std::optional<Duration> silence() const;
   // Some of the lane's copies are done.
   void copied();
   // After a fence: ends the copies of a peer that has not drained.
@@ -88,6 +92,7 @@ class TcpLane {
   Staging& staging();
   void stage_more();
   void chunk_done(Verdict verdict);
+  void write_failed();
   void shrink_if_drained();
   void want_flush();
   void watch_socket();
@@ -110,7 +115,6 @@ class TcpLane {
   bool blocked_ = false;
   bool grown_ = false;
   bool abandoned_ = false;  // by the peer: its frames are still read, but none of its chunks is placed
-  unsigned port_ = 0;
 
   ByteWriter writer_;
   ByteReader reader_;

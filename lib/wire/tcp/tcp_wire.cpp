@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.hpp"
+#include "base/fifo.hpp"
 #include "wire/tcp/tcp_lane.hpp"
 
 namespace zcube::detail {
@@ -47,7 +48,7 @@ class TcpWire final : public Wire {
  public:
   TcpWire(Poller& poller, TcpWireOptions options)
       : options_(std::move(options)),
-        copies_watch_(poller, copies_done_.fd(), EPOLLIN, [this](uint32_t) { collect_copies(); }),
+        wake_watch_(poller, wake_.fd(), EPOLLIN, [this](uint32_t) { collect_copies(); }),
         shared_{poller, options_.placer, events, copier_, [this](const std::string& cause) { copy_failed(cause); }},
         sockets_(poller, options_.sockets,
                  {std::bind_front(&TcpWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}) {}
@@ -78,6 +79,10 @@ class TcpWire final : public Wire {
   void send(LaneId lane, std::string_view frame) override {
     if (TcpLane* found = find(lane)) found->send(frame);
   }
+  std::optional<Duration> silence(LaneId lane) const override {
+    const TcpLane* found = find(lane);
+    return found == nullptr ? std::nullopt : found->silence();
+  }
   void flush() override;
 
  private:
@@ -90,9 +95,9 @@ class TcpWire final : public Wire {
   void copy_failed(const std::string& cause);
 
   const TcpWireOptions options_;
-  const Doorbell copies_done_;
-  const Poller::Watch copies_watch_;
-  Copier copier_{[this] { copies_done_.ring(); }};
+  const Doorbell wake_;  // for finished copies, and for another turn at writing
+  const Poller::Watch wake_watch_;
+  Copier copier_{[this] { wake_.ring(); }};
   std::string last_copy_error_;
   uint64_t checked_epoch_ = 0;
   TcpLane::Shared shared_;
@@ -100,12 +105,13 @@ class TcpWire final : public Wire {
   PortSockets sockets_;
   std::unordered_map<LaneId, std::unique_ptr<TcpLane>> lanes_;
   std::vector<LaneId> flushing_;
+  Fifo<LaneId> bulk_;  // lanes with much to write, in turn
   LaneId last_lane_ = 0;
 };
 
-LaneId TcpWire::greet(unsigned port, Fd socket, const IpAddress& /*remote*/) {
+LaneId TcpWire::greet(unsigned /*port*/, Fd socket, const IpAddress& /*remote*/) {
   const LaneId id = ++last_lane_;
-  lanes_.emplace(id, std::make_unique<TcpLane>(shared_, id, std::move(socket), port));
+  lanes_.emplace(id, std::make_unique<TcpLane>(shared_, id, std::move(socket)));
   return id;
 }
 
@@ -125,7 +131,7 @@ void TcpWire::accept(LaneId lane) {
 }
 
 void TcpWire::collect_copies() {
-  copies_done_.clear();
+  wake_.clear();
   for (const LaneId lane : copier_.take_finished()) {
     if (TcpLane* found = find(lane)) found->copied();
   }
@@ -141,12 +147,23 @@ void TcpWire::flush() {
   if (copier_.used() && std::exchange(checked_epoch_, options_.placer.epoch()) != options_.placer.epoch()) {
     for (const auto& [id, lane] : lanes_) lane->stop_revoked_copies();
   }
-  while (!shared_.unflushed.empty()) {
-    flushing_.swap(shared_.unflushed);
-    for (const LaneId lane : flushing_) {
-      if (TcpLane* found = find(lane)) found->flush();
+  // Longer turns delay small transfers and answers; shorter ones cost rate.
+  constexpr uint64_t kWrittenPerTurn = 512 << 10, kLittle = 40 << 10;
+  for (uint64_t left = kWrittenPerTurn;;) {
+    while (!shared_.unflushed.empty()) {
+      flushing_.swap(shared_.unflushed);
+      for (const LaneId lane : flushing_) {
+        TcpLane* found = find(lane);
+        if (found != nullptr)
+          found->unwritten() > kLittle ? bulk_.push_back(lane) : static_cast<void>(found->flush(kLittle));
+      }
+      flushing_.clear();
     }
-    flushing_.clear();
+    if (bulk_.empty()) return;
+    if (left == 0) return wake_.ring();
+    TcpLane* found = find(bulk_.front());
+    bulk_.pop_front();
+    if (found != nullptr) left -= std::min(left, found->flush(left));
   }
 }
 

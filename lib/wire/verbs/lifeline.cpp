@@ -5,7 +5,7 @@
 
 #include "base/codec.hpp"
 #include "base/error.hpp"
-#include "wire/socket.hpp"
+#include "wire/acceptor.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -29,7 +29,8 @@ std::optional<Terms> Lifeline::receive() {
   const ssize_t got = recv(socket_.get(), buffer, sizeof buffer, 0);
   if (got < 0 && errno == EAGAIN) return std::nullopt;
   if (got <= 0) lifeline_ended("the peer closed it");
-  if (input_.append(buffer, got).size() < kTermsBytes) return std::nullopt;
+  if (input_.append(buffer, got) == kOutOfFiles) lifeline_ended(kPeerOutOfFiles);
+  if (input_.size() < kTermsBytes) return std::nullopt;
   std::optional<Terms> terms = decode_prefix<Terms>(input_);
   if (input_.size() > kTermsBytes || !terms || terms->magic != Terms::kMagic || terms->mtu < IBV_MTU_256 ||
       terms->mtu > IBV_MTU_4096) {

@@ -40,6 +40,7 @@ class Lifeline {
   std::optional<Terms> receive();
   void send(const Terms& terms);
   bool has_ended() const;
+  bool connecting() const { return connecting_; }
 
  private:
   void flush();

@@ -88,7 +88,9 @@ void VerbsLane::route_event(rdma_cm_event_type event, int status) {
 }
 
 void VerbsLane::lifeline_ready() {
+  const bool was_connecting = lifeline_->connecting();
   std::optional<Terms> terms = lifeline_->receive();
+  if (was_connecting) report({.kind = WireEvent::Kind::kReached});
   if (!terms) return;
   theirs_ = std::move(terms);
   if (!own_) return report({.kind = WireEvent::Kind::kOffered, .bytes = theirs_->hello, .port = place_.port});
