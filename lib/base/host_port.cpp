@@ -2,14 +2,17 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <arpa/inet.h>
 
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <span>
 
 #include "base/error.hpp"
+#include "base/ip_address.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -106,21 +109,20 @@ HostPort parse_host_port(std::string_view text) {
 std::string PeerAddress::text() const {
   if (incarnation == 0) return endpoint.text();
   std::string text = absl::StrFormat("%s/%016x", endpoint.text(), incarnation);
-  for (const HostPort& other : others) text += '+' + other.text();
+  for (const HostPort& other : others) {
+    absl::StrAppend(&text, "+", absl::StrReplaceAll(other.host, {{":", "-"}}));
+    if (other.port != endpoint.port) absl::StrAppend(&text, "@", other.port);
+  }
   return text;
 }
 
 PeerAddress parse_peer_address(std::string_view text) {
   text = trimmed(text);
-  const auto endpoint_in = [&](std::string_view part) {
-    HostPort endpoint = parse_host_port(part);
-    if (endpoint.host.empty()) reject(text, "has no host: write HOST:PORT");
-    if (endpoint.port == 0) reject(text, "needs a port above 0: write HOST:PORT, or [IPV6]:PORT");
-    if (endpoint.last_port != 0) reject(text, "has a range of ports: write the one that the peer listens on");
-    return endpoint;
-  };
   const size_t slash = text.find("://") == kNowhere ? text.find('/') : kNowhere;
-  PeerAddress address{endpoint_in(text.substr(0, slash))};
+  PeerAddress address{parse_host_port(text.substr(0, slash))};
+  if (address.endpoint.host.empty()) reject(text, "has no host: write HOST:PORT");
+  if (address.endpoint.port == 0) reject(text, "needs a port above 0: write HOST:PORT, or [IPV6]:PORT");
+  if (address.endpoint.last_port != 0) reject(text, "has a range of ports: write the one that the peer listens on");
   if (slash == kNowhere) return address;
 
   const std::vector<std::string> parts = absl::StrSplit(std::string(text.substr(slash + 1)), '+');
@@ -129,7 +131,15 @@ PeerAddress parse_peer_address(std::string_view text) {
     reject(text, "has a bad incarnation after its slash: copy all 16 hex digits, or write HOST:PORT alone");
   }
   if (parts.size() - 1 > kMostOthers) reject(text, "names more ports than an engine has");
-  for (size_t i = 1; i < parts.size(); ++i) address.others.push_back(endpoint_in(parts[i]));
+  for (const std::string& part : std::span(parts).subspan(1)) {
+    const size_t at = part.find('@');
+    const HostPort other{
+        absl::StrReplaceAll(part.substr(0, at), {{"-", ":"}}),
+        at == kNowhere ? address.endpoint.port : whole_number<uint16_t>(part.substr(at + 1), 10).value_or(0)};
+    if (!IpAddress::parse(other.host) || other.port == 0)
+      reject(text, "has a bad address after a plus sign: copy it whole, or write HOST:PORT alone");
+    address.others.push_back(other);
+  }
   return address;
 }
 

@@ -27,7 +27,8 @@ struct PeerAddress {
   uint64_t incarnation = 0;  // 0 accepts whoever answers
 
   std::vector<HostPort> others;  // where else the same engine listens
-  // "host:port", or "host:port/incarnation+host:port+...", with the incarnation in 16 hex digits.
+  // "host:port", or "host:port/incarnation+other+other@port", with the incarnation in 16 hex digits. The others have
+  // dashes for colons, so that the last colon is always the one before the port.
   std::string text() const;
 };
 

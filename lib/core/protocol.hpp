@@ -155,7 +155,8 @@ struct AskAdmission {
 struct Admission {
   zcube_tag tag = 0;
   bool granted = false;
-  static void fields(auto& self, auto& io) { io(self.tag, self.granted); }
+  uint32_t time_left_ms = 0;  // until the tag's request times out; 0 for a bare tag
+  static void fields(auto& self, auto& io) { io(self.tag, self.granted, self.time_left_ms); }
 };
 
 struct Fence {

@@ -9,6 +9,10 @@ void Requests::open(Transfer& handle) {
   context_.set_deadline(handle, context_.now + handle.timeout);
 }
 
+uint32_t Requests::time_left_ms(zcube_tag tag) const {
+  return is_open(tag) ? std::max<int64_t>(1, milliseconds(open_.at(tag).handle->deadline - context_.now)) : 0;
+}
+
 void Requests::abort(zcube_tag tag) {
   if (!is_open(tag)) return;
   open_.at(tag).handle->winding_down = true;

@@ -12,6 +12,7 @@ class Requests {
 
   void open(Transfer& handle);
   bool is_open(zcube_tag tag) const { return open_.contains(tag); }
+  uint32_t time_left_ms(zcube_tag tag) const;
   void abort(zcube_tag tag);
   void deadline_reached(Transfer& handle);
 

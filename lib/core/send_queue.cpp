@@ -13,6 +13,7 @@ constexpr Duration kCheckPauseEach = 2us;
 constexpr size_t kMostChecked = 16'384;
 
 uint64_t unposted(const Transfer& transfer) { return transfer.bytes - transfer.spray.cursor.offset; }
+Time due(const Transfer& transfer) { return std::min(transfer.deadline, transfer.request_deadline); }
 bool has_begun(const Transfer& transfer) { return transfer.spray.cursor.offset > 0; }
 
 }  // namespace
@@ -96,7 +97,7 @@ bool SendQueue::check_front(Line& line) {
   for (const auto& [key, transfer] : line.order) {
     if (key.first != rank) break;
     bytes += unposted(*transfer);
-    const Duration left = transfer->deadline - now_;
+    const Duration left = due(*transfer) - now_;
     if (left > Duration{} && left < rates_.foresight() && !has_begun(*transfer)) {
       const double rate = rates_.over_last(left);
       if (kMargin * time_for(line, bytes, rate) > seconds(left)) {
@@ -123,7 +124,7 @@ size_t SendQueue::check_all(Line& line) {
       rank_is_dropped = false;
     }
     if (rank_is_dropped) continue;
-    const Duration left = std::max(transfer->deadline - now_, Duration{});
+    const Duration left = std::max(due(*transfer) - now_, Duration{});
     const uint64_t with_it = bytes + unposted(*transfer);
     if (time_for(line, with_it, rate) <= seconds(left)) {
       bytes = with_it;

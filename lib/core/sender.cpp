@@ -188,6 +188,7 @@ void Sender::advance(Transfer& transfer) {
     if (admission == TagUse::kAsked || transfer.unbound) return;
     if (transfer.bytes > 0 && !failed) {
       if (!transfer.spray.seated) return;
+      if (transfer.tag != 0) transfer.request_deadline = tags_.at(transfer.tag).request_deadline;
       sprayer_.start(transfer);
     }
     transfer.stage = Stage::kMoving;
@@ -366,6 +367,7 @@ void Sender::on(const Admission& admission) {
   if (!admission.granted) return sweep({retire_tag(admission.tag), fenced()});
   entry->second.state = TagUse::kAdmitted;
   entry->second.issued_here = true;
+  if (admission.time_left_ms != 0) entry->second.request_deadline = context_.now + admission.time_left_ms * 1ms;
   for (const auto& [id, transfer] : Transfers(entry->second.members)) advance(*transfer);
 }
 
@@ -414,13 +416,13 @@ void Sender::service(bool reachable, Wakeup& wakeup) {
 
   continue_binding();
   if (!sweeps_.empty() || !to_bind_.empty()) wakeup.next_turn(context_.now);
-  std::erase_if(drains_, [&](const Drain& drain) {
-    const auto on_a_lane = [&](uint64_t id) { return pending_.contains(id) && pending_.at(id)->posted > 0; };
-    if (std::ranges::any_of(drain.transfers, on_a_lane)) return false;
-    stream_.append(Drained{drain.fence});
-    draining_ -= drain.transfers.size();
-    return true;
-  });
+  for (Drain& drain : drains_) {
+    const auto on_a_lane = [&](uint64_t id) { return pending(id) != nullptr && pending(id)->posted > 0; };
+    for (; !drain.transfers.empty() && !on_a_lane(drain.transfers.back()); --draining_) drain.transfers.pop_back();
+    if (drain.transfers.empty()) stream_.append(Drained{drain.fence});
+  }
+  std::erase_if(drains_, [](const Drain& drain) { return drain.transfers.empty(); });
+
   while (reachable && sweeps_.empty() && !unannounced_.empty() && stream_.backlog() < kNoticeBacklog) {
     Transfer& transfer = *unannounced_.begin()->second;
     unannounced_.erase(unannounced_.begin());
@@ -434,11 +436,13 @@ void Sender::pump(bool in_service) {
   for (const auto& [id, rate] : sprayer_.take_late()) {
     Transfer* transfer = pending(id);
     if (transfer == nullptr) continue;
-    cancel(*transfer,
-           {ZCUBE_ERR_TIMEOUT,
-            absl::StrCat("the transfer with ", link_.label, " timed out early: at ", static_cast<uint64_t>(rate * 8e-6),
-                         " Mbit/s, the queue ahead of it leaves no time for it within ",
-                         milliseconds(transfer->timeout), " ms; submit less at once, or raise the timeout")});
+    const std::string limit = transfer->request_deadline < transfer->deadline
+                                  ? "the timeout of the target's request"
+                                  : absl::StrCat("its timeout of ", milliseconds(transfer->timeout), " ms");
+    cancel(*transfer, {ZCUBE_ERR_TIMEOUT, absl::StrCat("the transfer with ", link_.label, " timed out early: at ",
+                                                       static_cast<uint64_t>(rate * 8e-6),
+                                                       " Mbit/s, the queue ahead of it leaves it no time within ",
+                                                       limit, "; submit less at once, or raise that")});
   }
 }
 

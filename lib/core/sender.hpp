@@ -59,6 +59,7 @@ class Sender {
   struct TagUse {
     enum State { kAsked, kAdmitted, kRetired } state = kAsked;
     bool issued_here = false;  // else it may be live at another peer, such as this one's successor
+    Time request_deadline = kNever;
     Transfers members;
   };
   struct Drain {

@@ -180,7 +180,7 @@ void Session::on(const PortList& ports) {
 }
 
 void Session::on(const AskAdmission& record) {
-  tell(Admission{record.tag, target_.admit(link_.id, record.tag)});
+  tell(Admission{record.tag, target_.admit(link_.id, record.tag), requests_.time_left_ms(record.tag)});
   requests_.joined(record.tag, link_.incarnation);
 }
 

@@ -93,7 +93,7 @@ std::vector<SendQueue::Late> Sprayer::take_late() {
 
 void Sprayer::stop(Transfer& transfer) {
   queue_of(transfer).remove(transfer);
-  std::erase_if(lost_, [&](const Chunk& chunk) { return chunk.transfer == &transfer; });
+  lost_.erase(lost_.lower_bound({transfer.id, 0}), lost_.lower_bound({transfer.id + 1, 0}));
 }
 
 void Sprayer::begin_stripe(Transfer& transfer) const {
@@ -161,13 +161,11 @@ Lane* Sprayer::lane_for(const Transfer& transfer) const {
 }
 
 void Sprayer::pump() {
-  size_t resent = 0;
-  for (Lane* lane = nullptr; resent < lost_.size() && (lane = least_loaded_lane()) != nullptr; ++resent) {
-    Chunk& chunk = lost_[resent];
+  for (Lane* lane = nullptr; !lost_.empty() && (lane = least_loaded_lane()) != nullptr;) {
+    Chunk chunk = lost_.extract(lost_.begin()).mapped();
     post(*lane, *chunk.transfer, chunk.start, chunk.bytes);
+    ++context_.counters.chunks_resent;
   }
-  lost_.erase(lost_.begin(), lost_.begin() + static_cast<ptrdiff_t>(resent));
-  context_.counters.chunks_resent += resent;
 
   uint64_t in_flight = 0;
   for (const Route& route : routes_) in_flight += lanes_.paths[route.path].meter.in_flight();
@@ -247,7 +245,7 @@ void Sprayer::reclaim(const Lane& lane) {
   for (const Chunk& chunk : lane.chunks) {
     --chunk.transfer->posted;
     if (!chunk.transfer->outcome.ok()) continue;
-    lost_.push_back(chunk);
+    lost_.emplace(std::pair(chunk.transfer->id, chunk.start.offset), chunk);
     lanes_.count(lane.path, [](Traffic& traffic) { ++traffic.retries; });
   }
 }

@@ -68,8 +68,8 @@ class Sprayer {
   std::vector<Route> routes_;
   Lane* express_ = nullptr;
   Balancer balancer_;
-  std::array<SendQueue, 2> queues_;  // for the express lane, and for the others
-  std::vector<Chunk> lost_;
+  std::array<SendQueue, 2> queues_;                             // for the express lane, and for the others
+  absl::btree_map<std::pair<uint64_t, uint64_t>, Chunk> lost_;  // by transfer and offset
   uint32_t weight_changes_ = 0;
   uint32_t split_transfers_ = 0;
   uint32_t split_turn_ = 0;

@@ -67,7 +67,8 @@ struct Transfer {
   Stage stage = Stage::kDialling;
   SessionId session = 0;
   Time deadline = kNever;
-  bool winding_down = false;  // it was cancelled or ran late, so `deadline` now bounds the drain
+  Time request_deadline = kNever;  // at which its target will fence it
+  bool winding_down = false;       // it was cancelled or ran late, so `deadline` now bounds the drain
   RegionMap remote_map;
   size_t covered = 0;        // segments, by `remote_map`
   bool unbound = false;      // it waits for its remote regions

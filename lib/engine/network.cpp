@@ -8,6 +8,7 @@
 
 #include "engine/bond.hpp"
 #include "engine/dpdk_ports.hpp"
+#include "engine/listening.hpp"
 #include "wire/tcp/tcp_wire.hpp"
 #include "wire/verbs/verbs_wire.hpp"
 

@@ -122,6 +122,7 @@ bool feed_session(std::string_view input) {
     peer.tell(encode(Record(Puppet::region())));
     peer.tell(encode(Record(RegionsTold{})));
     for (const uint8_t bits : {0x81, 0x28, 0x10, 0x54, 0x02, 0xf0}) submit_by_bits(peer, bits);
+    for (int ask = 0; ask < 2; ++ask) peer.tell(encode(Record(RegionsTold{})));
     expect(peer.counters().chunks_posted > 0, "the session starts with chunks in flight");
   });
 }

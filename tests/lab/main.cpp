@@ -13,6 +13,9 @@ bool suits(const zcube::lab::Lab& lab, const std::string& suite) {
   if (lab.nics != 4 || lab.per_switch != 2) return false;
   if (suite == "Ipv6") return lab.ipv6 && !lab.dpdk;
   if (suite.starts_with("Doctor") && lab.dpdk) return false;  // its commands take the lab's own wire
+  // In the guest, TCP between the hosts takes the loopback device.
+  if (suite == "FirstContact" || suite == "UntidyNetwork") return !lab.verbs && !lab.dpdk;
+  if (suite == "Firewall") return !lab.dpdk;
   if (suite == "DoctorOnTcp") return !lab.verbs;
   if (suite == "DoctorOnVerbs" || suite == "Bond") return lab.verbs;
   if (suite == "SourcePorts") return lab.verbs;

@@ -6,7 +6,7 @@ target_link_libraries(zcube_sim_main PUBLIC zcube_sim)
 add_library(zcube_puppet STATIC puppet.cpp)
 target_link_libraries(zcube_puppet PUBLIC zcube_core)
 
-add_executable(core_test core_test.cpp puppet_test.cpp secret_test.cpp traffic_test.cpp)
+add_executable(core_test core_test.cpp overload_test.cpp puppet_test.cpp secret_test.cpp traffic_test.cpp)
 target_link_libraries(core_test PRIVATE zcube_puppet zcube_sim GTest::gmock GTest::gtest_main)
 add_test(NAME core COMMAND core_test)
 set_tests_properties(core PROPERTIES LABELS quick)

@@ -4,36 +4,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "scenario.hpp"
+#include "pair.hpp"
 
 namespace zcube::sim {
 namespace {
 
-// NICs 0 and 3 of a four-switch ZCube.
-struct Pair {
-  explicit Pair(bool one_sided = true) : cluster(1) {
-    cluster.one_sided = one_sided;
-    populate(cluster, {4, 2}, {0, 3});
-    peer = sender().connect(target(), true);
-  }
-  Node& sender() { return *cluster.nodes[0]; }
-  Node& target() { return *cluster.nodes[1]; }
-  Job& write(uint64_t segment_bytes, size_t count) {
-    Job& job = make_transfer(cluster, sender(), peer, 0, segment_bytes, count);
-    sender().submit(job);
-    return job;
-  }
-  // Keeps one write in flight until the test ends.
-  void stream() {
-    write(100'000, 20).on_end = [this] { stream(); };
-  }
-  void run_for(Duration duration) { cluster.world.run_for(duration); }
-  zcube_counters counters() { return sender().core().counters(); }
-  zcube_path path(unsigned number) { return sender().core().paths(peer).value().at(number); }
-
-  Cluster cluster;
-  zcube_peer peer = 0;
-};
 constexpr unsigned kMS = 1, kSM = 2;
 
 std::vector<std::string> lanes_taken(Duration latency, Duration pause_between) {
@@ -146,10 +121,10 @@ TEST(Sessions, IdlePeersShareTheWakeUpsOfTheirKeepalives) {
     cluster.world.run_for(7ms);
   }
   // Those that came before there was a crowd keep their own time for one round.
-  cluster.world.run_for(kTargetKeepalive);
+  cluster.world.run_for(20s);
 
   unsigned busy_milliseconds = 0;
-  for (Duration passed{}; passed < kOwnerKeepalive; passed += 1ms) {
+  for (Duration passed{}; passed < 15s; passed += 1ms) {
     const uint64_t before = hub.wakeups();
     cluster.world.run_for(1ms);
     if (hub.wakeups() != before) ++busy_milliseconds;

@@ -216,6 +216,7 @@ void Node::offered(const std::shared_ptr<LaneEnd>& dialler, const LaneRequest& r
   LaneId id = 0;
   const unsigned port = request.remote.address.bytes[1];
   add_lane(port, id)->link_to(dialler);
+  if (paused_) dialler->reached();
   std::string hello = request.hello;
   cluster_.on_hello(hello);
   report({.kind = WireEvent::Kind::kOffered, .lane = id, .bytes = hello, .port = port});

@@ -29,6 +29,10 @@ void LaneEnd::accept() {
   });
 }
 
+void LaneEnd::reached() {
+  if (endpoint_ != nullptr) endpoint_->report({.kind = WireEvent::Kind::kReached, .lane = id_});
+}
+
 void LaneEnd::fail(const char* cause) {
   if (endpoint_ == nullptr || std::exchange(failed_, true)) return;
   endpoint_->report({.kind = WireEvent::Kind::kFailed, .lane = id_, .bytes = cause});

@@ -32,6 +32,7 @@ class LaneEnd : public std::enable_shared_from_this<LaneEnd> {
   // The accepting end answers the dialling one.
   void accept();
   void link_to(const std::shared_ptr<LaneEnd>& other);
+  void reached();
   void fail(const char* cause);
   void close();
   void post(const ChunkRequest& chunk);

@@ -40,6 +40,15 @@ TEST(PeerAddress, CarriesAnIncarnation) {
   EXPECT_EQ(parse_peer_address("host:1").text(), "host:1");
 }
 
+TEST(PeerAddress, NamesTheOtherPortsWithoutAnotherColon) {
+  const std::string text = "host:7000/00000000000000ab+10.2.0.2+fd00--1@7100";
+  const PeerAddress address = parse_peer_address(text);
+  EXPECT_EQ(address.others, (std::vector<HostPort>{{"10.2.0.2", 7000}, {"fd00::1", 7100}}));
+  EXPECT_EQ(address.text(), text);
+  for (const char* more : {"+", "+name", "+10.2.0.2@", "+10.2.0.2@0", "+10.2.0.2@65536"})
+    EXPECT_THROW(parse_peer_address(text + more), Error) << more;
+}
+
 TEST(PeerAddress, NeedsAHostOnePortAndAWholeIncarnation) {
   for (const char* text : {":7000", "host", "host:0", "host:1-2", "host:1/", "host:1/ab", "host:1/0000000000000000"}) {
     EXPECT_THROW(parse_peer_address(text), Error) << text;
