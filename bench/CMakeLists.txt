@@ -1,5 +1,6 @@
 add_subdirectory(dpdk)
 add_subdirectory(compare)
 add_subdirectory(failover)
+add_subdirectory(load)
 add_subdirectory(scale)
 add_subdirectory(segment_cost)

@@ -1,20 +1,25 @@
 // What the native benchmarks share.
 #pragma once
 
+#include <malloc.h>
+#include <sys/resource.h>
 #include <zcube/zcube.h>
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <numeric>
 #include <random>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace bench {
 
+using Clock = std::chrono::steady_clock;
 using Settings = std::map<std::string, std::string>;
 using Engine = std::unique_ptr<zcube_engine, decltype(&zcube_close)>;
 using Transfer = std::unique_ptr<zcube_transfer, decltype(&zcube_release)>;
@@ -68,6 +73,46 @@ inline void add_scattered(std::vector<zcube_segment>& segments, zcube_segment fi
   for (size_t i = 0; i < count; ++i) {
     segments.push_back({first.local + local[i] * stride, first.remote + remote[i] * stride, first.length});
   }
+}
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+inline double cpu_seconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+inline double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+inline double heap_bytes() {
+  const struct mallinfo2 info = mallinfo2();
+  return static_cast<double>(info.uordblks + info.hblkhd);
+}
+
+// The sum of the samples in a Prometheus family.
+inline double metric(zcube_engine* engine, const std::string& family) {
+  char* text = nullptr;
+  check(zcube_metrics(engine, ZCUBE_METRICS_PROMETHEUS, &text));
+  std::istringstream lines(text);
+  zcube_metrics_free(text);
+  double sum = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(family + "{")) sum += std::stod(line.substr(line.rfind(' ')));
+  }
+  return sum;
+}
+
+inline void raise_file_limit() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 }  // namespace bench

@@ -3,15 +3,11 @@
 //   scale_bench [PEERS]    1,000 by default
 //
 // It runs on tcp over two loopback ports, or on the wire and ports that ZCUBE_WIRE and ZCUBE_PORTS name.
-#include <malloc.h>
-#include <sys/resource.h>
-
 #include <array>
 #include <chrono>
 #include <cstdio>
 #include <deque>
 #include <future>
-#include <sstream>
 #include <thread>
 
 #include "crowd.hpp"
@@ -20,30 +16,11 @@ namespace bench {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kBlock = 4096, kBatch = 256, kStride = kBlock + 64, kThreads = 10;
 constexpr int kRuns = 7;
 // Many short ones, since the speed of a shared machine drifts within a second.
 constexpr size_t kPairsOfRates = 101;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-double cpu_seconds(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-double heap_bytes() {
-  const struct mallinfo2 info = mallinfo2();
-  return static_cast<double>(info.uordblks + info.hblkhd);
-}
 
 zcube_counters counters_of(const Engine& engine) {
   zcube_counters counters{.struct_size = sizeof counters};
@@ -97,25 +74,12 @@ void many_threads(const Pair& pair) {
   std::printf("ten submitting threads: %.2f of one's rate (target 1.0 or more)\n", median(ratios));
 }
 
-// The sum of the samples in a Prometheus family.
-double metric(const Engine& engine, const std::string& family) {
-  char* text = nullptr;
-  check(zcube_metrics(engine.get(), ZCUBE_METRICS_PROMETHEUS, &text));
-  std::istringstream lines(text);
-  zcube_metrics_free(text);
-  double sum = 0;
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with(family + "{")) sum += std::stod(line.substr(line.rfind(' ')));
-  }
-  return sum;
-}
-
 // While the window is full, the time that it takes to drain is the mean time from a chunk's posting to its end.
 void small_behind_large(const Pair& pair, size_t large_bytes) {
   const std::vector<zcube_segment> large(large_bytes >> 23, {pair.local, pair.remote, 1 << 23});
   const zcube_segment small{pair.local + (1 << 23), pair.remote + (1 << 23), 64 << 10};
-  const auto chunk_seconds = [&] { return metric(pair.sender, "zcube_port_chunk_latency_seconds_sum"); };
-  const auto chunks = [&] { return metric(pair.sender, "zcube_port_chunk_latency_seconds_count"); };
+  const auto chunk_seconds = [&] { return metric(pair.sender.get(), "zcube_port_chunk_latency_seconds_sum"); };
+  const auto chunks = [&] { return metric(pair.sender.get(), "zcube_port_chunk_latency_seconds_count"); };
   const double seconds_before = chunk_seconds(), chunks_before = chunks();
   std::vector<double> waits;
   for (int run = 0; run < kRuns; ++run) {
@@ -170,11 +134,7 @@ void blocked_wait(const Pair& pair, const Crowd& crowd) {
 }
 
 void run(size_t peers) {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-
+  raise_file_limit();
   const bool chosen = std::getenv("ZCUBE_WIRE") != nullptr;
   const Settings settings = chosen ? Settings{} : Settings{{"wire", "tcp"}, {"ports", "127.0.1.1,127.0.2.1"}};
   // Two, to stay within a process's limit on open files.

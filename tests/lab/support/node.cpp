@@ -102,8 +102,40 @@ std::string Target::address(char rail, int ip_version) const {
 
 Node::Node(int nic, const Settings& changes, size_t bytes) : nic_(nic), memory_(bytes) {
   engine_.reset(open_engine(nic, changes));
+  add_region(memory_.bytes());
+}
+
+zcube_region Node::add_region(std::span<uint8_t> bytes) const {
   zcube_region region = 0;
-  check(zcube_register(engine(), memory_.bytes().data(), bytes, ZCUBE_REMOTE_READ | ZCUBE_REMOTE_WRITE, &region));
+  check(zcube_register(engine(), bytes.data(), bytes.size(), ZCUBE_REMOTE_READ | ZCUBE_REMOTE_WRITE, &region));
+  return region;
+}
+
+zcube_peer Node::connect(const std::string& peer_address) const {
+  zcube_peer peer = 0;
+  check(zcube_connect(engine(), peer_address.c_str(), &peer));
+  return peer;
+}
+
+Transfer Node::write(zcube_peer peer, std::span<const zcube_segment> segments, zcube_options options) const {
+  options.struct_size = sizeof options;
+  zcube_transfer* handle = nullptr;
+  check(zcube_write(engine(), peer, segments.data(), segments.size(), &options, &handle));
+  return Transfer(handle);
+}
+
+Request Node::open_request(uint32_t senders, Duration timeout) const {
+  const zcube_request_options options{sizeof options, senders, static_cast<uint32_t>(timeout.count()), nullptr};
+  zcube_tag tag = 0;
+  zcube_transfer* handle = nullptr;
+  check(zcube_request_open(engine(), &options, &tag, &handle));
+  return {Transfer(handle), tag};
+}
+
+zcube_tag Node::create_tag() const {
+  zcube_tag tag = 0;
+  check(zcube_tag_create(engine(), &tag));
+  return tag;
 }
 
 zcube_counters Node::counters() const {
@@ -149,16 +181,12 @@ std::optional<uint64_t> ChildPeer::next_notification(Duration limit) {
   return std::stoull(*line);
 }
 
-Link::Link(Node& node, Target& target, const std::string& address) : node_(node), target_(target) {
-  check(zcube_connect(node.engine(), address.c_str(), &peer_));
-}
+Link::Link(Node& node, Target& target, const std::string& address)
+    : node_(node), target_(target), peer_(node.connect(address)) {}
 
 Transfer Link::write(size_t bytes, zcube_options options) const {
-  options.struct_size = sizeof options;
   const zcube_segment segment{node_.base(), target_.base(), bytes};
-  zcube_transfer* handle = nullptr;
-  check(zcube_write(node_.engine(), peer_, &segment, 1, &options, &handle));
-  return Transfer(handle);
+  return node_.write(peer_, {&segment, 1}, options);
 }
 
 std::map<std::string, zcube_path> Link::paths() const {

@@ -41,6 +41,23 @@ class Memory {
   std::span<uint8_t> bytes_;
 };
 
+class Transfer {
+ public:
+  explicit Transfer(zcube_transfer* handle) : handle_(handle, zcube_release) {}
+
+  zcube_transfer* get() const { return handle_.get(); }
+  zcube_status wait(Duration limit = kPatience, zcube_result* result = nullptr) const {
+    return zcube_wait(handle_.get(), static_cast<int>(limit.count()), result);
+  }
+
+ private:
+  std::unique_ptr<zcube_transfer, decltype(&zcube_release)> handle_;
+};
+
+struct Request : Transfer {
+  zcube_tag tag = 0;
+};
+
 // The passive end of transfers.
 class Target {
  public:
@@ -48,15 +65,14 @@ class Target {
 
   // Its zcube_address, with a host that leads to that port.
   std::string address(char rail = 'm', int ip_version = 4) const;
+  // Its zcube_address as it is.
+  virtual std::string own_address() const = 0;
   virtual int nic() const = 0;
   // The address of its memory in its own process.
   virtual uint64_t base() const = 0;
   virtual std::span<uint8_t> memory() const = 0;
   // The number that the next notification carries.
   virtual std::optional<uint64_t> next_notification(Duration limit) = 0;
-
- private:
-  virtual std::string own_address() const = 0;
 };
 
 // An engine with one region, which peers may read and write.
@@ -69,15 +85,20 @@ class Node : public Target {
   std::string memory_path() const { return memory_.path(); }
   // Drops events of other types. The event's data, if it has any, goes to `number`.
   std::optional<zcube_event> next_event(zcube_event_type type, Duration limit, uint64_t* number = nullptr);
+  zcube_region add_region(std::span<uint8_t> bytes) const;
+  zcube_peer connect(const std::string& peer_address) const;
+  // Fills in the options' struct_size.
+  Transfer write(zcube_peer peer, std::span<const zcube_segment> segments, zcube_options options = {}) const;
+  Request open_request(uint32_t senders, Duration timeout) const;
+  zcube_tag create_tag() const;
 
+  std::string own_address() const override { return zcube_address(engine()); }
   int nic() const override { return nic_; }
   uint64_t base() const override { return memory_.base(); }
   std::span<uint8_t> memory() const override { return memory_.bytes(); }
   std::optional<uint64_t> next_notification(Duration limit) override;
 
  private:
-  std::string own_address() const override { return zcube_address(engine()); }
-
   int nic_;
   Memory memory_;
   std::unique_ptr<zcube_engine, decltype(&zcube_close)> engine_{nullptr, zcube_close};
@@ -90,31 +111,18 @@ class ChildPeer : public Target {
 
   Process& process() { return process_; }
 
+  std::string own_address() const override { return address_; }
   int nic() const override { return nic_; }
   uint64_t base() const override { return base_; }
   std::span<uint8_t> memory() const override { return memory_->bytes(); }
   std::optional<uint64_t> next_notification(Duration limit) override;
 
  private:
-  std::string own_address() const override { return address_; }
-
   int nic_;
   Process process_;
   std::string address_;
   uint64_t base_ = 0;
   std::unique_ptr<Memory> memory_;
-};
-
-class Transfer {
- public:
-  explicit Transfer(zcube_transfer* handle) : handle_(handle, zcube_release) {}
-
-  zcube_status wait(Duration limit = kPatience, zcube_result* result = nullptr) const {
-    return zcube_wait(handle_.get(), static_cast<int>(limit.count()), result);
-  }
-
- private:
-  std::unique_ptr<zcube_transfer, decltype(&zcube_release)> handle_;
 };
 
 // A node's handle to a target. Both must outlive it.
