@@ -132,6 +132,11 @@ void Process::signal(int number) const {
   if (pid_ > 0) kill(pid_, number);
 }
 
+bool Process::running() const {
+  siginfo_t info{};
+  return pid_ > 0 && waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;
+}
+
 bool Process::wait() {
   if (pid_ <= 0) return false;
   int status = -1;

@@ -61,6 +61,8 @@ class Process {
   // The next line of its standard output; nothing at the end or after `limit`.
   std::optional<std::string> read_line(Duration limit = kPatience);
   void signal(int number) const;
+  // Also while it is stopped.
+  bool running() const;
   // True if it exited with 0.
   bool wait();
 
