@@ -90,9 +90,13 @@ TEST_F(LowLatency, FailsAndOutlivesItsEngineLikeAnyOther) {
   const Bytes source = a.patterned(64), target = b.zeros(64);
   ASSERT_OK(a.write(to_b, {whole(source, target)}, kUrgent).wait());
   EXPECT_STATUS(a.write(to_b, {whole(source, b.unregistered(64))}, kUrgent).wait(), ZCUBE_ERR_REMOTE_ACCESS);
-  const Transfer last = a.write(to_b, {whole(source, target)}, kUrgent);
+  const Transfer unawaited = a.write(to_b, {whole(source, target)}, kUrgent);
+  ASSERT_TRUE(eventually([&] { return a.stats().transfers_pending == 0; }));
+  const Transfer unfinished = a.write(to_b, endless({whole(a.patterned(MiB), b.zeros(MiB))}), kUrgent);
   a.close();
-  EXPECT_NE(last.wait(0), ZCUBE_ERR_PENDING);
+  EXPECT_OK(unawaited.wait(0));
+  ASSERT_TRUE(zcube_done(unfinished.get()));
+  EXPECT_EQ(unfinished.result().cause, ZCUBE_ERR_CLOSED);
 }
 
 }  // namespace

@@ -78,7 +78,9 @@ TEST(Dialling, ARefusalFailsWaitingTransfersAndTheNextOneDialsAgain) {
 }
 
 TEST(Dialling, FabricShapesThatDifferAreBothNamed) {
-  if (Node(End::kA).stats().ports != 2 || Node(End::kB).stats().ports != 2) GTEST_SKIP() << "needs two ports per end";
+  for (const End end : {End::kA, End::kB}) {
+    if (std::ranges::count(settings_for(end)["ports"], ',') != 1) GTEST_SKIP() << "needs two ports per end";
+  }
   Node a(End::kA, fabric(4096, 64, 0)), b(End::kB, fabric(8192, 64, 1));
   const Transfer transfer = a.send(a.connect(b.address()), "");
   EXPECT_ERROR(transfer.wait(), ZCUBE_ERR_INCOMPATIBLE, "4096");

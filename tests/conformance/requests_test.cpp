@@ -15,8 +15,9 @@ struct Requests : Pair {
   }
   // Returns once some of it has arrived.
   Transfer flood(zcube_tag tag) {
+    const uint64_t before = a.stats().bytes_written;
     Transfer transfer = a.write(to_b, endless({whole(source, target)}), {.tag = tag});
-    EXPECT_TRUE(eventually([&] { return a.stats().bytes_written > 0; }));
+    EXPECT_TRUE(eventually([&] { return a.stats().bytes_written > before; }));
     return transfer;
   }
 

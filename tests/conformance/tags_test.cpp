@@ -375,11 +375,10 @@ TEST(Timeouts, AReadFromAStoppedPeerNeverLandsLaterAndOthersSurvive) {
   const zcube_peer to_b = a.connect(b.address());
   ASSERT_OK(a.read(to_b, {{at(copy), b.memory(), MiB}}).wait());
   b.stop();
-  // Asking to notify keeps it pending even where the NIC serves the read.
-  const Transfer late = a.read(to_b, {{at(copy), b.memory(), MiB}}, {.flags = ZCUBE_NOTIFY, .timeout_ms = kBriefMs});
+  // Endless, so that it is under way at its deadline even where the NIC serves the read.
+  const Transfer late = a.read(to_b, endless({{at(copy), b.memory(), MiB}}), {.timeout_ms = kBriefMs});
   const Transfer other = a.read(to_b, {{at(other_copy), b.memory(), KiB}}, {.tag = b.tag()});
-  const zcube_status status = late.wait();
-  EXPECT_STATUS(status, on_verbs() && status == ZCUBE_ERR_UNCONFIRMED ? status : ZCUBE_ERR_TIMEOUT);
+  EXPECT_STATUS(late.wait(), ZCUBE_ERR_TIMEOUT);
   EXPECT_TRUE(stays_quiet(copy, [&] {
     b.resume();
     EXPECT_OK(other.wait());
