@@ -4,14 +4,28 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace zcube::detail {
 
 std::string describe_range(uint64_t address, uint64_t length);
-// Faults the pages in, as pinning would, so that no transfer has to. Returns whether it could do that for writing,
-// which it tries only with `may_write`.
+// Faults the pages in, so that no transfer has to, but neither copies nor dirties a file's. Returns whether all of them
+// are writable, and false without `may_write`.
 bool populate(uint64_t address, size_t length, bool may_write);
-// Asks /proc, as kernels before 5.14 must be asked.
-bool is_mapped_writable(uint64_t address, size_t length);
+
+// The part of one of the kernel's mappings that lies in a range.
+struct MappedPart {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  bool readable = false;
+  bool writable = false;
+  bool has_file = false;  // as shared memory and huge pages do
+  uint64_t inode = 0;
+  uint64_t offset = 0;  // of `begin`, in the file
+  std::string path;
+};
+
+// Reads the text of /proc, as kernels before 6.11 need. That takes time for every mapping below the range.
+std::vector<MappedPart> list_mapped_parts(uint64_t address, size_t length);
 
 }  // namespace zcube::detail
