@@ -101,5 +101,11 @@ def run_python(code, path=()):
     return run(sys.executable, "-c", textwrap.dedent(code), path=path)
 
 
+def run_alone(setup, code):
+    """With a network and mounts of its own, after the shell command `setup`."""
+    unshare = "unshare", "--map-root-user", "--net", "--mount"
+    return run(*unshare, "sh", "-c", f'{setup} && exec "$0" -c "$1"', sys.executable, textwrap.dedent(code))
+
+
 def shim():
     return run(sys.executable, "-m", "zcube.mooncake", "--path").stdout.strip()

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import fails_with, interrupt_registering, interrupted_at
+from support import LOOPBACK, fails_with, interrupt_registering, interrupted_at, run_alone
 
 import zcube
 from zcube import Status
@@ -259,3 +259,48 @@ def test_an_exception_at_any_bytecode_leaves_nothing_without_a_handle(sender, by
     assert step > 20
     # No `try` covers the return instruction itself. A tracer can raise there, but a signal cannot.
     assert left in ([], [step - 1])
+
+
+def test_a_cache_that_fails_half_way_registers_nothing(sender):
+    layers = [np.zeros((4, 8)), np.frombuffer(mmap.mmap(-1, 4096, prot=0), np.uint8).reshape(4, -1), np.zeros((4, 8))]
+    with fails_with(Status.INVALID_ARGUMENT):
+        sender.engine.register_cache(layers)
+    assert len(sender.engine.regions()) == sender.engine.stats()["regions"] == 1
+
+
+def test_an_exception_at_any_bytecode_registers_no_layer_of_a_cache(sender):
+    layers, left = np.zeros((2, 4, 8)), []
+    for step in itertools.count():
+        if not interrupted_at(step, lambda: sender.engine.register_cache(layers)):
+            break
+        for region in sender.engine.regions():
+            if region.address != sender.base:
+                left.append(step)
+                region.close()
+    assert step > 100
+    assert set(left) <= {step - 1}
+
+
+def test_writable_memory_can_be_marked_read_only(sender, target, peer):
+    region = sender.engine.register(bytearray(8), read_only=True)
+    peer.write(region.address, target.base, 8).wait()
+    with fails_with(Status.NOT_REGISTERED):
+        peer.read(region.address, target.base, 8)
+
+
+@pytest.mark.parametrize("unlinked", [False, True])
+def test_a_full_tmpfs_is_named(tmp_path, unlinked):
+    code = f"""
+        import mmap, os, zcube
+        with open("{tmp_path}/cache", "w+b") as file:
+            file.truncate(4 << 20)
+            cache = mmap.mmap(file.fileno(), 0)
+        if {unlinked}:
+            os.unlink(file.name)
+        try:
+            zcube.Engine(**{LOOPBACK}).register(cache, remote_write=True)
+        except zcube.Error as error:
+            print(error)
+    """
+    said = run_alone(f"ip link set lo up && mount -t tmpfs -o size=1m none {tmp_path}", code).stdout
+    assert all(part in said for part in ("tmpfs", "/cache", "full at 1024 KiB", "--shm-size", "NO_MEMORY"))

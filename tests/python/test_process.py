@@ -64,3 +64,87 @@ def test_exit_with_daemon_threads_inside_calls():
         print("leaving")
     """)
     assert (done.stdout, done.stderr) == ("leaving\n", "")
+
+
+def test_an_exception_from_a_signal_loses_no_event():
+    done = run_case("""
+        signal.signal(signal.SIGUSR1, signal.default_int_handler)
+        talker = zcube.Engine(wire="tcp", listen="127.0.0.1:0")
+        peer = talker.connect(engine.address)
+        peer.send(b"first").wait()
+        while engine.poll().data != b"first":
+            pass
+        while engine.poll(0):
+            pass
+
+        def interrupt():
+            # To this thread, so that nothing but the message ends the other's sleep.
+            signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+            peer.send(b"second")
+
+        try:
+            threading.Timer(0.02, interrupt).start()
+            engine.poll()
+        except KeyboardInterrupt:
+            print(engine.poll().data)
+    """)
+    assert done.stdout == "b'second'\n"
+
+
+def test_batches_outlive_ctrl_c_in_the_wait_for_them():
+    done = run_case("""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sessions = f"127.0.0.1:{compatible.get_rpc_port()}", silent
+        good, slow = (compatible.batch_transfer_async_write(session, [], [], []) for session in sessions)
+        try:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            compatible.get_batch_transfer_status([good, slow])
+        except KeyboardInterrupt:
+            print(compatible.get_batch_transfer_status([good]), compatible._batches[slow].transfer.done())
+    """)
+    assert done.stdout == "0 False\n"
+
+
+OWNER = """
+import atexit, ctypes, gc, os, sys
+atexit.register(lambda: last_words())
+import zcube, zcube.mooncake
+
+class Owner:
+    def __init__(self):
+        self.cycle, self.memory = self, ctypes.create_string_buffer(64)
+        self.address = ctypes.addressof(self.memory)
+        self.engine, self.compatible = zcube.Engine(wire="tcp", listen="127.0.0.1:0"), zcube.mooncake.TransferEngine()
+        self.compatible.initialize("127.0.0.1", "P2PHANDSHAKE", "tcp", "")
+        self.compatible.register_memory(self.address, 64)
+        self.session = f"127.0.0.1:{self.compatible.get_rpc_port()}"
+        self.compatible.send_probe(self.session)
+
+    def use(self):
+        self.engine.connect(self.session).send(b"bye").wait()
+        print("sent", self.compatible.send_probe(self.session))
+
+    def __del__(self):
+        try:
+            self.use()
+        except zcube.Error as error:
+            print(error.status.name)
+        print(self.compatible.unregister_memory(self.address))
+
+def last_words():
+    pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("Owner(); gc.collect()", "sent 0 0"),
+        ("owner = Owner(); last_words = owner.use", "sent 0 CLOSED 0"),
+        ("owner = Owner(); os.fork() or sys.exit(); os.wait()", "CLOSED 0 CLOSED 0"),
+    ],
+    ids=["collected", "at exit", "forked"],
+)
+def test_an_engine_serves_its_owners_last_calls(code, said):
+    done = run_python(OWNER + code)
+    assert (done.stdout.split(), done.stderr) == (said.split(), "")

@@ -1,4 +1,5 @@
-// How the library is called: without the GIL, in waits that Ctrl-C can end, and never from a forked child.
+// How the library is called: in waits that Ctrl-C can end, never from a forked child, and without the GIL if the call
+// can block. Other calls keep it, since beside a busy thread taking it back costs a switch interval, 5 ms.
 #pragma once
 
 #include <unistd.h>
@@ -26,19 +27,20 @@ zcube_status without_gil(const Call& call) {
   return status;
 }
 
-// Repeats `wait(timeout_ms)` in slices while it is pending. Python runs its signal handlers between them.
-template <class Wait>
-zcube_status wait_interruptibly(std::optional<double> seconds, const Wait& wait) {
+// Tries `test()` until it is not pending, and between tries runs `sleep(timeout_ms)` without the GIL and then Python's
+// signal handlers. So a handler that raises never loses what `test` has taken.
+template <class Test, class Sleep>
+zcube_status wait_interruptibly(std::optional<double> seconds, const Test& test, const Sleep& sleep) {
   constexpr double kSliceMs = 100;
   if (seconds && !(*seconds >= 0)) throw nb::value_error("`timeout` must be None, or 0 or more seconds");
   const auto start = std::chrono::steady_clock::now();
-  double left_ms = seconds.value_or(INFINITY) * 1000;
-  const double limit_ms = left_ms;
   while (true) {
-    const zcube_status status =
-        without_gil([&] { return wait(static_cast<int>(std::ceil(std::min(left_ms, kSliceMs)))); });
-    left_ms = limit_ms - std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-    if (status != ZCUBE_ERR_PENDING || left_ms <= 0) return status;
+    const zcube_status status = test();
+    if (status != ZCUBE_ERR_PENDING) return status;
+    const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - start;
+    const double left_ms = seconds.value_or(INFINITY) * 1000 - spent.count();
+    if (left_ms <= 0) return status;
+    without_gil([&] { return sleep(static_cast<int>(std::ceil(std::min(left_ms, kSliceMs)))); });
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 }

@@ -1,6 +1,7 @@
 #include "engine.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include <cstring>
 
@@ -8,6 +9,10 @@
 
 namespace zcube::python {
 namespace {
+
+// Submitting this many takes about 2 ms. Fewer keep the GIL.
+constexpr double kManySegments = 100'000;
+constexpr double kLongestTimeoutMs = 3'600'000;
 
 const char* without_nul(const char* text, size_t length) {
   if (std::strlen(text) != length) throw nb::value_error("a setting, file name or address holds a NUL character");
@@ -68,8 +73,10 @@ Engine::Engine(const std::optional<nb::bytes>& file, const nb::dict& settings) {
 void Engine::close() {
   if (is_open()) {
     const std::shared_ptr<zcube_engine> engine = handle_;
+    std::unique_ptr<Drain> drain = std::move(drain_);
     without_gil([&] {
       zcube_shutdown(engine.get());
+      drain.reset();
       return ZCUBE_OK;
     });
     // Only now, so that a second thread's close() also waits until the memory is quiet.
@@ -78,18 +85,19 @@ void Engine::close() {
   for (const auto& registration : std::exchange(registrations_, {})) registration->let_go();
 }
 
-void Engine::require_open() const {
+std::shared_ptr<zcube_engine> Engine::share() const {
   creator_.require();
   if (!handle_) raise_error(ZCUBE_ERR_CLOSED, nb::str("the engine has been closed"));
-}
-
-std::shared_ptr<zcube_engine> Engine::share() const {
-  require_open();
   return handle_;
 }
 
 template <class Function, class... Arguments>
 void Engine::call(Function function, Arguments... arguments) {
+  check(function(share().get(), arguments...));
+}
+
+template <class Function, class... Arguments>
+void Engine::call_without_gil(Function function, Arguments... arguments) {
   const std::shared_ptr<zcube_engine> engine = share();
   check(without_gil([&] { return function(engine.get(), arguments...); }));
 }
@@ -101,6 +109,14 @@ Transfer Engine::start(Function function, Arguments... arguments) {
   return Transfer(transfer);
 }
 
+template <class Function, class... Arguments>
+Transfer Engine::submit(double segments, Function function, Arguments... arguments) {
+  if (segments < kManySegments) return start(function, arguments...);
+  zcube_transfer* transfer = nullptr;
+  call_without_gil(function, arguments..., &transfer);
+  return Transfer(transfer);
+}
+
 Cache Engine::create_cache(nb::handle fields) {
   const std::vector<uint64_t> values = to_integers(fields, "layers");
   std::vector<zcube_cache_layer> layers;
@@ -108,7 +124,7 @@ Cache Engine::create_cache(nb::handle fields) {
     layers.push_back({values[i], values[i + 1], values[i + 2], values[i + 3]});
   zcube_cache* cache = nullptr;
   call(zcube_cache_create, layers.data(), layers.size(), &cache);
-  return {{cache, zcube_cache_destroy}};
+  return {{cache, zcube_cache_destroy}, layers.size()};
 }
 
 zcube_peer Engine::connect(const std::string& address) {
@@ -122,7 +138,7 @@ void Engine::disconnect(zcube_peer peer) { call(zcube_disconnect, peer); }
 nb::list Engine::paths(zcube_peer peer) {
   std::vector<zcube_path> paths(ZCUBE_MAX_PATHS, {.struct_size = sizeof(zcube_path)});
   size_t count = 0;
-  call(zcube_peer_paths, peer, paths.data(), paths.size(), &count);
+  call_without_gil(zcube_peer_paths, peer, paths.data(), paths.size(), &count);
   paths.resize(std::min(count, paths.size()));
   nb::list rows;
   for (const zcube_path& path : paths) {
@@ -138,7 +154,8 @@ Transfer Engine::move_segments(bool is_write, zcube_peer peer, nb::handle local,
                                const Options& options) {
   const std::vector<zcube_segment> segments = to_segments(local, remote, lengths);
   const zcube_options c_options = to_c(options);
-  return start(is_write ? zcube_write : zcube_read, peer, segments.data(), segments.size(), &c_options);
+  return submit(segments.size(), is_write ? zcube_write : zcube_read, peer, segments.data(), segments.size(),
+                &c_options);
 }
 
 Transfer Engine::move_pages(bool is_write, zcube_peer peer, nb::handle layers, nb::handle local_blocks,
@@ -148,7 +165,9 @@ Transfer Engine::move_pages(bool is_write, zcube_peer peer, nb::handle layers, n
   const auto [local, remote] = BlockIds(local_blocks, remote_blocks);
   const zcube_pages pages{sizeof pages, c_layers.data(), c_layers.size(), local.data(), remote.data(), local.size()};
   const zcube_options c_options = to_c(options);
-  return start(is_write ? zcube_write_pages : zcube_read_pages, peer, &pages, &c_options);
+  double pieces = 0;
+  for (const zcube_layer& layer : c_layers) pieces += std::max<double>(layer.repeat, 1);
+  return submit(pieces * local.size(), is_write ? zcube_write_pages : zcube_read_pages, peer, &pages, &c_options);
 }
 
 Transfer Engine::move_blocks(bool is_write, zcube_peer peer, const Cache& cache, nb::handle local_blocks,
@@ -159,7 +178,24 @@ Transfer Engine::move_blocks(bool is_write, zcube_peer peer, const Cache& cache,
                             rest.at(1),    rest.at(2),   rest.at(3),    rest.at(4),   rest.at(5),
                             rest.at(6),    rest.at(7),   rest.at(8)};
   const zcube_options c_options = to_c(options);
-  return start(is_write ? zcube_write_blocks : zcube_read_blocks, peer, cache.handle.get(), &blocks, &c_options);
+  const double pieces =
+      std::max<double>(blocks.repeat, 1) * (blocks.layer_count != 0 ? blocks.layer_count : cache.layer_count);
+  return submit(pieces * local.size(), is_write ? zcube_write_blocks : zcube_read_blocks, peer, cache.handle.get(),
+                &blocks, &c_options);
+}
+
+void Engine::start_batch(Transfer& batch, bool is_write, zcube_peer peer, nb::handle local, nb::handle remote,
+                         nb::handle lengths, uint32_t timeout_ms) {
+  const std::vector<zcube_segment> segments = to_segments(local, remote, lengths);
+  zcube_options options{.struct_size = sizeof options};
+  if (timeout_ms != 0) {
+    uint64_t bytes = 0;
+    for (const zcube_segment& segment : segments) bytes += segment.length;
+    options.timeout_ms = static_cast<uint32_t>(std::min(timeout_ms + bytes / 1e6, kLongestTimeoutMs));
+  }
+  Transfer started =
+      submit(segments.size(), is_write ? zcube_write : zcube_read, peer, segments.data(), segments.size(), &options);
+  std::swap(batch.handle_, started.handle_);
 }
 
 Transfer Engine::send(zcube_peer peer, const nb::bytes& data) {
@@ -192,9 +228,14 @@ nb::object Engine::poll(std::optional<double> seconds) {
   const std::shared_ptr<zcube_engine> engine = share();
   const auto data = std::make_unique_for_overwrite<char[]>(ZCUBE_MAX_MESSAGE);
   zcube_event event{.struct_size = sizeof event};
-  const zcube_status status = wait_interruptibly(seconds, [&](int timeout_ms) {
-    return zcube_poll(engine.get(), &event, data.get(), ZCUBE_MAX_MESSAGE, timeout_ms);
-  });
+  const auto take = [&] { return zcube_poll(engine.get(), &event, data.get(), ZCUBE_MAX_MESSAGE, 0); };
+  // Not in zcube_poll, which would take an event that a signal's exception then loses.
+  const auto sleep = [fd = event_fd()](int timeout_ms) {
+    pollfd queued{.fd = fd, .events = POLLIN};
+    ::poll(&queued, 1, timeout_ms);
+    return ZCUBE_OK;
+  };
+  const zcube_status status = wait_interruptibly(seconds, take, sleep);
   if (status == ZCUBE_ERR_PENDING) return nb::none();
   check(status);
   return nb::make_tuple(static_cast<int>(event.type), event.peer, static_cast<int>(event.status),
@@ -202,6 +243,10 @@ nb::object Engine::poll(std::optional<double> seconds) {
                         event.tag, event.bytes, (event.flags & ZCUBE_LAST) != 0, nb::str(event.path),
                         static_cast<int>(event.path_state), static_cast<int>(event.cause),
                         reinterpret_cast<uint64_t>(event.user));
+}
+
+void Engine::discard_events() {
+  if (!drain_) drain_ = std::make_unique<Drain>(share().get());
 }
 
 int Engine::event_fd() {
@@ -221,14 +266,14 @@ int Engine::duplicate_event_fd() {
 
 nb::str Engine::metrics(bool prometheus) {
   char* text = nullptr;
-  call(zcube_metrics, prometheus ? ZCUBE_METRICS_PROMETHEUS : ZCUBE_METRICS_JSON, &text);
+  call_without_gil(zcube_metrics, prometheus ? ZCUBE_METRICS_PROMETHEUS : ZCUBE_METRICS_JSON, &text);
   const std::unique_ptr<char, decltype(&zcube_metrics_free)> owner(text, zcube_metrics_free);
   return nb::str(text);
 }
 
 nb::dict Engine::stats() {
   zcube_counters counters{.struct_size = sizeof counters};
-  call(zcube_stats, &counters);
+  call_without_gil(zcube_stats, &counters);
   nb::dict stats;
   stats["wire"] = nb::str(counters.wire);
   stats["ports"] = counters.ports;

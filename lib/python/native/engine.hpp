@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "drain.hpp"
 #include "registration.hpp"
 #include "transfer.hpp"
 
@@ -18,6 +19,7 @@ struct Options {
 
 struct Cache {
   std::shared_ptr<zcube_cache> handle;
+  size_t layer_count;
 };
 
 class Engine {
@@ -30,7 +32,6 @@ class Engine {
   // Stops the engine, and only then lets go of the registered objects.
   void close();
   bool is_open() const { return handle_ && creator_.is_this_process(); }
-  void require_open() const;
   const std::string& address() const { return address_; }
 
   // Raises if the engine is not open.
@@ -49,6 +50,10 @@ class Engine {
   // `choice` holds the fields of zcube_blocks from `local_layer` on.
   Transfer move_blocks(bool is_write, zcube_peer peer, const Cache& cache, nb::handle local_blocks,
                        nb::handle remote_blocks, nb::handle choice, const Options& options);
+  // Into a `batch` that exists already, so that Ctrl-C cannot take the handle from the caller. As in Mooncake, a
+  // timeout other than 0 grows by a nanosecond for each byte.
+  void start_batch(Transfer& batch, bool is_write, zcube_peer peer, nb::handle local, nb::handle remote,
+                   nb::handle lengths, uint32_t timeout_ms);
   Transfer send(zcube_peer peer, const nb::bytes& data);
 
   // (transfer, tag)
@@ -61,6 +66,8 @@ class Engine {
 
   // None if there is no event in time.
   nb::object poll(std::optional<double> seconds);
+  // From now on, until the engine closes.
+  void discard_events();
   int event_fd();
   // The caller closes the copy, so an event loop never watches a descriptor that close() took away.
   int duplicate_event_fd();
@@ -71,11 +78,16 @@ class Engine {
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments);
   template <class Function, class... Arguments>
+  void call_without_gil(Function function, Arguments... arguments);
+  template <class Function, class... Arguments>
   Transfer start(Function function, Arguments... arguments);
+  template <class Function, class... Arguments>
+  Transfer submit(double segments, Function function, Arguments... arguments);
 
   // Guarded by the GIL.
   std::shared_ptr<zcube_engine> handle_;
   Registrations registrations_;
+  std::unique_ptr<Drain> drain_;
   std::string address_;
   Creator creator_;
 };

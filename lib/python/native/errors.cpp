@@ -3,6 +3,13 @@
 #include <cstring>
 
 namespace zcube::python {
+namespace {
+
+nb::handle error_class;
+
+}  // namespace
+
+void find_error_class() { error_class = nb::object(nb::module_::import_("zcube._values").attr("Error")).release(); }
 
 nb::str last_error() {
   const char* text = zcube_last_error();
@@ -13,8 +20,7 @@ nb::str last_error() {
 }
 
 void raise_error(zcube_status status, nb::handle message) {
-  const nb::object type = nb::module_::import_("zcube._values").attr("Error");
-  PyErr_SetObject(type.ptr(), type(static_cast<int>(status), message).ptr());
+  PyErr_SetObject(error_class.ptr(), error_class(static_cast<int>(status), message).ptr());
   throw nb::python_error();
 }
 

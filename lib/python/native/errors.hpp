@@ -8,6 +8,9 @@ namespace zcube::python {
 
 namespace nb = nanobind;
 
+// Call once, at import: an exiting interpreter cannot import the class any more, but still runs finalizers.
+void find_error_class();
+
 // The calling thread's last message from the library.
 nb::str last_error();
 

@@ -1,6 +1,7 @@
 // zcube._native: the C API with Python's arguments. _native.pyi declares it, and the package wraps it.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "buffer.hpp"
 #include "engine.hpp"
@@ -15,6 +16,7 @@ using namespace zcube::python;
 NB_MODULE(_native, module) {
   // A daemon thread may hold an engine past the interpreter's end, which is no leak worth a report.
   nb::set_leak_warnings(false);
+  find_error_class();
   // None reaches the conversions, whose errors name the argument.
   const auto any = nb::arg().none();
 
@@ -42,9 +44,11 @@ NB_MODULE(_native, module) {
       .def(nb::init<uint32_t, uint32_t, zcube_tag, std::optional<nb::bytes>>(), nb::arg(), nb::arg(), nb::arg(), any);
 
   nb::class_<Transfer>(module, "Transfer")
+      .def(nb::init<>())
       .def("wait", &Transfer::wait, any)
       .def("done", &Transfer::done)
       .def("cancel", &Transfer::cancel)
+      .def("stop", &Transfer::stop)
       .def("detach", &Transfer::detach);
 
   nb::class_<Waker>(module, "Waker")
@@ -60,7 +64,6 @@ NB_MODULE(_native, module) {
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<const std::optional<nb::bytes>&, const nb::dict&>(), any, nb::arg())
       .def("close", &Engine::close)
-      .def("require_open", &Engine::require_open)
       .def_prop_ro("address", &Engine::address)
       .def("regions", &Region::all_of)
       .def("create_cache", &Engine::create_cache)
@@ -70,6 +73,7 @@ NB_MODULE(_native, module) {
       .def("move_segments", &Engine::move_segments, nb::arg(), nb::arg(), any, any, any, nb::arg())
       .def("move_pages", &Engine::move_pages, nb::arg(), nb::arg(), any, any, any, nb::arg())
       .def("move_blocks", &Engine::move_blocks, nb::arg(), nb::arg(), nb::arg(), any, any, nb::arg(), nb::arg())
+      .def("start_batch", &Engine::start_batch, nb::arg(), nb::arg(), nb::arg(), any, any, any, nb::arg())
       .def("send", &Engine::send)
       .def("open_request", &Engine::open_request)
       .def("abort_request", &Engine::abort_request)
@@ -78,6 +82,7 @@ NB_MODULE(_native, module) {
       .def("fence_peer", &Engine::fence_peer)
       .def("cancel_tag", &Engine::cancel_tag)
       .def("poll", &Engine::poll, any)
+      .def("discard_events", &Engine::discard_events)
       .def("event_fd", &Engine::event_fd)
       .def("duplicate_event_fd", &Engine::duplicate_event_fd)
       .def("metrics", &Engine::metrics)
@@ -94,6 +99,9 @@ NB_MODULE(_native, module) {
            "Fences the region and forgets it. Raises with `Status.BUSY` while a local transfer uses it.")
       .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
       .def("__exit__", [](Region& self, const nb::args&) { self.close(); });
+
+  module.def("open_regions", &Region::open_all);
+  module.def("close_regions", &Region::close_all);
 
   nb::class_<Ranges> ranges(module, "Ranges");
   ranges.def(nb::init<Engine&>()).def("add", &Ranges::add).def("remove", &Ranges::remove);

@@ -74,6 +74,8 @@ nb::list Ranges::add(nb::handle addresses, nb::handle lengths) {
 nb::list Ranges::remove(nb::handle addresses) {
   const std::vector<uint64_t> starts = to_integers(addresses, "addresses");
   Failures failures;
+  // For a finalizer at exit or in a forked child: nothing touches this process's memory then.
+  if (!engine_.is_open()) return {};
   locked([&](zcube_engine* engine) {
     for (const uint64_t address : starts) {
       const int status = remove_one(engine, address);
@@ -97,8 +99,12 @@ std::optional<Ranges::Failure> Ranges::add_one(zcube_engine* engine, uint64_t ad
   }
   // Allocated first, so that nothing can fail once the memory is registered.
   std::map<uint64_t, Range> entry{{address, {length}}};
-  const zcube_status status = zcube_register(engine, reinterpret_cast<void*>(address), length,
-                                             ZCUBE_REMOTE_READ | ZCUBE_REMOTE_WRITE, &entry.begin()->second.handle);
+  const auto register_with = [&](uint32_t rights) {
+    return zcube_register(engine, reinterpret_cast<void*>(address), length, rights, &entry.begin()->second.handle);
+  };
+  zcube_status status = register_with(ZCUBE_REMOTE_READ | ZCUBE_REMOTE_WRITE);
+  // Memory that is mapped read-only. Any other bad argument fails again.
+  if (status == ZCUBE_ERR_INVALID_ARGUMENT) status = register_with(ZCUBE_REMOTE_READ);
   if (status != ZCUBE_OK) return Failure{status, zcube_last_error()};
   ranges_.merge(entry);
   return std::nullopt;

@@ -18,36 +18,55 @@ nb::list Region::all_of(Engine& engine) {
   return regions;
 }
 
-void Region::open() {
-  const std::shared_ptr<zcube_engine> engine = engine_.share();
-  Registration& self = *registration_;
-  engine_.registrations().insert(registration_);
-  check(without_gil([&] {
-    return zcube_register(engine.get(), reinterpret_cast<void*>(self.address), self.length, self.rights, &self.handle);
-  }));
-  self.opened = true;
+void Region::open_all(const std::vector<Region*>& regions) {
+  if (regions.empty()) return;
+  Engine& owner = regions.front()->engine_;
+  const std::shared_ptr<zcube_engine> engine = owner.share();
+  for (const Region* region : regions) owner.registrations().insert(region->registration_);
+  size_t opened = 0;
+  const zcube_status status = without_gil([&] {
+    for (; opened < regions.size(); ++opened) {
+      Registration& self = *regions[opened]->registration_;
+      const zcube_status outcome =
+          zcube_register(engine.get(), reinterpret_cast<void*>(self.address), self.length, self.rights, &self.handle);
+      if (outcome != ZCUBE_OK) return outcome;
+    }
+    return ZCUBE_OK;
+  });
+  for (size_t i = 0; i < opened; ++i) regions[i]->registration_->opened = true;
+  check(status);
 }
 
-void Region::close() {
-  Registration& self = *registration_;
-  if (self.opened && engine_.is_open()) {
-    const std::shared_ptr<zcube_engine> engine = engine_.share();
-    const zcube_status status = without_gil([&] {
-      const std::lock_guard lock(self.closing);
-      const zcube_status outcome = self.handle == 0 ? ZCUBE_OK : zcube_deregister(engine.get(), self.handle);
-      if (outcome == ZCUBE_OK) self.handle = 0;
-      return outcome;
+void Region::close_all(const std::vector<Region*>& regions) {
+  if (regions.empty()) return;
+  Engine& owner = regions.front()->engine_;
+  size_t closed = 0;
+  zcube_status status = ZCUBE_ERR_CLOSED;
+  if (owner.is_open()) {
+    const std::shared_ptr<zcube_engine> engine = owner.share();
+    status = without_gil([&] {
+      for (; closed < regions.size(); ++closed) {
+        Registration& self = *regions[closed]->registration_;
+        const std::lock_guard lock(self.closing);
+        const zcube_status outcome = self.handle == 0 ? ZCUBE_OK : zcube_deregister(engine.get(), self.handle);
+        if (outcome != ZCUBE_OK) return outcome;
+        self.handle = 0;
+      }
+      return ZCUBE_OK;
     });
-    if (status == ZCUBE_ERR_CLOSED) {
-      // Another thread is closing the engine, and the memory is quiet only when that has ended.
-      engine_.close();
-    } else {
-      check(status);
-    }
+    // Another thread is closing the engine, and the memory is quiet only when that has ended.
+    if (status == ZCUBE_ERR_CLOSED) owner.close();
   }
-  self.opened = false;
-  engine_.registrations().erase(registration_);
-  self.let_go();
+  if (status == ZCUBE_ERR_CLOSED) closed = regions.size();
+  // Taken first, since letting go may run a finalizer that calls the library.
+  const nb::object failure = closed < regions.size() ? nb::object(last_error()) : nb::object();
+  for (size_t i = 0; i < closed; ++i) {
+    const std::shared_ptr<Registration>& registration = regions[i]->registration_;
+    registration->opened = false;
+    owner.registrations().erase(registration);
+    registration->let_go();
+  }
+  if (failure.is_valid()) raise_error(status, failure);
 }
 
 }  // namespace zcube::python

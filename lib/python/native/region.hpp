@@ -2,6 +2,8 @@
 // exception in Python never falls between the library's state and ours.
 #pragma once
 
+#include <vector>
+
 #include "engine.hpp"
 
 namespace zcube::python {
@@ -15,9 +17,12 @@ class Region {
   uint64_t address() const { return registration_->address; }
   uint64_t length() const { return registration_->length; }
 
-  void open();
+  void open() { open_all({this}); }
   // Also for a region that did not open. If this throws, the region is as it was.
-  void close();
+  void close() { close_all({this}); }
+  // For regions of one engine, in one stretch without the GIL. They stop at the first that fails.
+  static void open_all(const std::vector<Region*>& regions);
+  static void close_all(const std::vector<Region*>& regions);
 
  private:
   Region(Engine& engine, std::shared_ptr<Registration> registration);

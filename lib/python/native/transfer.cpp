@@ -19,10 +19,17 @@ nb::tuple Transfer::wait(std::optional<double> seconds) const {
   ++waits_;
   const std::unique_ptr<unsigned, void (*)(unsigned*)> waiting(&waits_, [](unsigned* waits) { --*waits; });
   zcube_result result{.struct_size = sizeof result};
-  const zcube_status status =
-      wait_interruptibly(seconds, [&](int timeout_ms) { return zcube_wait(handle, timeout_ms, &result); });
+  const auto wait = [&](int timeout_ms) { return zcube_wait(handle, timeout_ms, &result); };
+  const auto test = [&] { return wait(0); };
+  const zcube_status status = wait_interruptibly(seconds, test, wait);
   return nb::make_tuple(static_cast<int>(status), status == ZCUBE_OK ? nb::str("") : last_error(), result.bytes,
                         result.elapsed_ns, result.remote_quiet != 0, static_cast<int>(result.cause));
+}
+
+void Transfer::stop() const {
+  if (handle_ == nullptr || !creator_.is_this_process() || done()) return;
+  zcube_cancel(handle_);
+  without_gil([&] { return zcube_wait(handle_, ZCUBE_FOREVER, nullptr); });
 }
 
 // These never block, so they keep the GIL, and `detach` cannot come in between.

@@ -9,7 +9,8 @@ namespace zcube::python {
 
 class Transfer {
  public:
-  explicit Transfer(zcube_transfer* handle) : handle_(handle) {}
+  // Without a handle, it is for `Engine::start_batch`.
+  explicit Transfer(zcube_transfer* handle = nullptr) : handle_(handle) {}
   Transfer(Transfer&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)), creator_(other.creator_) {}
   ~Transfer();
 
@@ -17,10 +18,14 @@ class Transfer {
   nb::tuple wait(std::optional<double> seconds) const;
   bool done() const;
   void cancel() const;
+  // Cancels it, if it has started, and waits for its end whatever signals come.
+  void stop() const;
   void on_end(void (*callback)(void*), void* user) const;
   void detach(uint64_t user);
 
  private:
+  friend class Engine;
+
   zcube_transfer* attached() const;
 
   zcube_transfer* handle_;

@@ -43,9 +43,7 @@ class Cache:
 
     def close(self) -> None:
         """Closes the regions that `register_cache` made. After an error, call it again."""
-        while self._regions:
-            self._regions[-1].close()
-            self._regions.pop()
+        _native.close_regions(self._regions)
 
     def __enter__(self) -> "Cache":
         return self

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import weakref
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -12,6 +11,7 @@ from typing import Literal, get_args
 from . import _native
 from ._arguments import Setting, milliseconds, setting_text
 from ._cache import Cache, CacheLayer, fields_of, layer_of
+from ._exit import close_at_exit
 from ._memory import Region, Span, span_of, unopened
 from ._peer import Peer
 from ._transfer import Request, Transfer
@@ -43,17 +43,18 @@ class Engine:
     def __init__(self, config: str | os.PathLike[str] | None = None, **settings: Setting | None) -> None:
         texts = {key: setting_text(value) for key, value in settings.items() if value is not None}
         self._native = _native.Engine(None if config is None else os.fsencode(config), texts)
-        # At exit too, the engine must stop before its memory goes.
-        self._finalizer = weakref.finalize(self, self._native.close)
+        close_at_exit(self)
 
     @property
     def address(self) -> str:
         """For peers to pass to `connect`."""
         return self._native.address
 
-    def register(self, memory: object, *, remote_read: bool = False, remote_write: bool = False) -> Region:
+    def register(
+        self, memory: object, *, remote_read: bool = False, remote_write: bool = False, read_only: bool = False
+    ) -> Region:
         """Registers a contiguous array, tensor or buffer, and keeps its bytes alive and in place meanwhile."""
-        region = Region(self, unopened(self._native, span_of(memory), remote_read, remote_write))
+        region = Region(self, unopened(self._native, span_of(memory, read_only), remote_read, remote_write))
         # Not in a helper: between its return and ours, Ctrl-C could take the handle from the caller.
         try:
             region._open()
@@ -89,12 +90,12 @@ class Engine:
         try:
             described = []
             for memory in layers:
-                regions.append(self.register(memory, remote_read=remote_read, remote_write=remote_write))
+                regions.append(Region(self, unopened(self._native, span_of(memory), remote_read, remote_write)))
                 described.append(layer_of(memory, regions[-1]))
+            _native.open_regions(regions)
             return Cache(self._native.create_cache(fields_of(described)), regions)
         except BaseException:
-            for region in regions:
-                region.close()
+            _native.close_regions(regions)
             raise
 
     def describe_cache(self, layers: Iterable[CacheLayer]) -> Cache:
@@ -177,7 +178,6 @@ class Engine:
     def close(self) -> None:
         """Ends pending transfers and other threads' calls with `Status.CLOSED`, and lets go of all memory."""
         self._native.close()
-        self._finalizer.detach()
 
     def __enter__(self) -> Engine:
         return self

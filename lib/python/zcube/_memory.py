@@ -19,16 +19,17 @@ class Span(NamedTuple):
     owner: object = None
 
 
-def span_of(memory: object) -> Span:
+def span_of(memory: object, read_only: bool = False) -> Span:
     """Finds the bytes of a tensor or a buffer. They stay in place for as long as the span's owner lives."""
     if is_tensor(memory):
-        place, read_only = bytes_of(memory), False
+        place = bytes_of(memory)
     else:
         # Exported until `hold` has done the same, so that another thread cannot resize it in between.
         buffer = _native.Buffer(memory)
         if not buffer.contiguous:
             raise ValueError("the memory is not contiguous: pass the whole array that it is a view of")
-        place, read_only = range(buffer.address, buffer.address + buffer.length), buffer.read_only
+        place = range(buffer.address, buffer.address + buffer.length)
+        read_only = read_only or buffer.read_only
     return Span(place.start, len(place), read_only, hold(memory, place))
 
 

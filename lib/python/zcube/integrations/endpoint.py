@@ -81,7 +81,7 @@ class Sending:
     def __init__(self, peer: zcube.Peer, tag: int) -> None:
         self._peer = peer
         self._tag = tag
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a finalizer may run, and call in, while it is held
         self._over = False
         self._last: zcube.Transfer | None = None
         # This does the first write's round trips while the model runs, and lets decode notice if this process dies.
@@ -130,7 +130,7 @@ class Endpoint:
         self._receives = receives
         self._regions: dict[int, list[zcube.Region]] = {}
         self._peers: dict[str, zcube.Peer] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a finalizer may run, and call in, while it is held
 
         metrics = json.loads(self.engine.metrics())
         ports = [port["address"] for port in metrics["ports"]]

@@ -1,13 +1,11 @@
 """Mooncake's methods, argument names and return codes."""
 
-import contextlib
 import itertools
 import logging
-import threading
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, NoReturn
 
-from .. import Engine, Error, Status, Transfer
+from .. import Engine, Error, Status, _native
 from .._arguments import Integers
 from ._cuda import current_context, default_context
 from ._regions import NotRegistered, Overlap, Regions
@@ -28,18 +26,19 @@ class _Started(NamedTuple):
     engine: Engine
     regions: Regions
     sessions: Sessions
+    timeout_ms: int  # 0 leaves it to zcube's setting
 
 
 class _Batch(NamedTuple):
     session: Session
-    transfer: Transfer
+    transfer: _native.Transfer
 
 
 def _report(what: str, error: Exception) -> int:
     # As text: a kept log record must not keep the call's frames, and with them a session.
     cause = str(error)
-    if isinstance(error, Error) and error.status == Status.UNREACHABLE:
-        cause += "; both ends must use zcube, which cannot talk to a real Mooncake"
+    if "not a zcube engine" in cause:
+        cause += "; if it is a real Mooncake, both ends must use zcube: see `python -m zcube.mooncake --help`"
     _log.error("zcube cannot %s: %s", what, cause)
     return _CODES.get(type(error), _FAILED)
 
@@ -64,7 +63,6 @@ class TransferEngine:
 
     def __init__(self) -> None:
         self._started: _Started | None = None
-        self._starting = threading.Lock()
         # A caller may run `initialize` on a new thread, which has neither its frames nor its CUDA device.
         self._refusal = refusal()
         self._cuda_context = current_context()
@@ -75,11 +73,15 @@ class TransferEngine:
         def start() -> None:
             if cause := self._refusal or refusal():
                 raise ValueError(cause)
-            with self._starting, default_context(self._cuda_context):
-                if self._started is not None:
-                    raise ValueError("this engine has been initialized already")
-                engine = Engine(None, **settings_for(local_hostname, metadata_server, protocol, device_name or ""))
-                self._started = _Started(engine, Regions(engine), Sessions(engine))
+            self._require_new()
+            settings = settings_for(local_hostname, metadata_server, protocol, device_name or "")
+            with default_context(self._cuda_context):
+                engine = Engine(None, **settings)
+            engine._native.discard_events()
+            started = _Started(engine, Regions(engine), Sessions(engine), int(settings.get("transfer_timeout_ms", 0)))
+            # Asked again, in place of a lock that a fork or a signal handler could find held.
+            self._require_new()
+            self._started = started
 
         return _attempt(f"start with the protocol {protocol!r}", start)
 
@@ -160,54 +162,69 @@ class TransferEngine:
         return self._move_async("read", target_hostname, buffers, peer_buffer_addresses, lengths)
 
     def get_batch_transfer_status(self, batch_ids: Sequence[int]) -> int:
-        """Waits for all of the batches, even after one fails, and forgets them."""
-        return _first_failure([self._finish_by_id(batch_id) for batch_id in dict.fromkeys(batch_ids)])
+        """Waits for all of the batches, even after one fails, and forgets them. After Ctrl-C they all go on."""
+        ids = dict.fromkeys(batch_ids)
+        codes = [self._finish_by_id(batch_id) for batch_id in ids]
+        for batch_id in ids:
+            self._batches.pop(batch_id, None)
+        return _first_failure(codes)
 
     def send_probe(self, peer_server_name: str) -> int:
         return _attempt(f"reach {peer_server_name}", lambda: self._run("write", peer_server_name, [], [], []))
 
+    def _require_new(self) -> None:
+        if self._started is not None:
+            raise ValueError("this engine has been initialized already")
+
     def _state(self) -> _Started:
         if self._started is None:
             raise ValueError("the engine has not been initialized")
-        # Before any lock is taken: in a forked child, a thread that is gone may hold it.
-        self._started.engine._native.require_open()
         return self._started
 
-    def _submit(self, operation: _Operation, name: str, local: Integers, remote: Integers, lengths: Integers) -> _Batch:
-        session = self._state().sessions.get(name)
-        start = session.peer.write if operation == "write" else session.peer.read
-        return _Batch(session, start(local, remote, lengths))
+    def _submit(self, transfer: _native.Transfer, operation: _Operation, name: str, *columns: Integers) -> _Batch:
+        started = self._state()
+        session = started.sessions.get(name)
+        local, remote, lengths = columns
+        started.engine._native.start_batch(
+            transfer, operation == "write", session.peer._handle, local, remote, lengths, started.timeout_ms
+        )
+        return _Batch(session, transfer)
 
     def _finish(self, batch: _Batch) -> None:
-        try:
-            batch.transfer.wait()
-        except Error as error:
-            self._state().sessions.note_failure(batch.session, error)
-            raise
-        except BaseException:
-            # Ctrl-C: the caller has no handle to wait on, so its memory must be quiet before it goes on.
-            with contextlib.suppress(Error):
-                batch.transfer.cancel()
-                batch.transfer.wait()
-            raise
+        status, message, *_, cause = batch.transfer.wait(None)
+        if status != Status.OK:
+            self._state().sessions.note_failure(batch.session, Status(cause))
+            raise Error(status, message, cause=cause)
 
     def _run(self, operation: _Operation, name: str, *columns: Integers) -> None:
-        self._finish(self._submit(operation, name, *columns))
+        transfer = _native.Transfer()
+        try:
+            self._finish(self._submit(transfer, operation, name, *columns))
+        except BaseException:
+            # After Ctrl-C the caller has no handle to wait on, so its memory must be quiet before it goes on.
+            transfer.stop()
+            raise
 
     def _move(self, operation: _Operation, name: str, *columns: Integers) -> int:
         return _attempt(f"{operation} at {name}", lambda: self._run(operation, name, *columns))
 
     def _move_async(self, operation: _Operation, name: str, *columns: Integers) -> int:
+        transfer, batch_id = _native.Transfer(), next(self._batch_ids)
+
         def submit() -> int:
-            batch_id = next(self._batch_ids)
-            self._batches[batch_id] = self._submit(operation, name, *columns)
+            self._batches[batch_id] = self._submit(transfer, operation, name, *columns)
             return batch_id
 
-        return _attempt(f"{operation} at {name}", submit)
+        try:
+            return _attempt(f"{operation} at {name}", submit)
+        except BaseException:
+            transfer.stop()
+            self._batches.pop(batch_id, None)
+            raise
 
     def _finish_by_id(self, batch_id: int) -> int:
         def finish() -> None:
-            batch = self._batches.pop(batch_id, None)
+            batch = self._batches.get(batch_id)
             if batch is None:
                 raise ValueError("it was never started, or its status has been taken")
             self._finish(batch)

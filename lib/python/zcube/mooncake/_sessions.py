@@ -1,44 +1,38 @@
 """Peers by their "host:port", connected on first use."""
 
-import threading
 import weakref
 
-from .. import Engine, Error, Status
+from .. import Engine, Status
+from ._hosts import peer_address
 
 _ENDS_SESSION = {Status.UNREACHABLE, Status.INCOMPATIBLE, Status.PEER_LOST, Status.PEER_RESTARTED}
 
 
-def _bracketed(name: str) -> str:
-    """Some callers join an IPv6 address and a port with no brackets. There is always a port, so that is clear."""
-    if not isinstance(name, str):
-        raise TypeError(f"a session must be a string, not {type(name).__name__}")
-    host, _, port = name.strip().rpartition(":")
-    return f"[{host}]:{port}" if ":" in host and "[" not in host else name
-
-
 class Session:
-    """Disconnects when its last user lets go, so that one call's failure never cuts another's short."""
-
     def __init__(self, engine: Engine, name: str) -> None:
         self.name = name
-        self.peer = engine.connect(_bracketed(name))
-        weakref.finalize(self, self.peer.close)
+        self.peer = engine.connect(peer_address(name))
 
 
 class Sessions:
+    """No lock: a finalizer could need it on the thread that holds it, and Ctrl-C or a fork could leave it held."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._lock = threading.Lock()
         self._by_name: dict[str, Session] = {}
 
     def get(self, name: str) -> Session:
-        with self._lock:
-            if name not in self._by_name:
-                self._by_name[name] = Session(self._engine, name)
-            return self._by_name[name]
+        if known := self._by_name.get(name):
+            return known
+        new = Session(self._engine, name)
+        first = self._by_name.setdefault(name, new)
+        if first is not new:
+            new.peer.close()
+        return first
 
-    def note_failure(self, session: Session, error: Error) -> None:
+    def note_failure(self, session: Session, cause: Status) -> None:
         """The failed call is never repeated, but a later one dials afresh."""
-        with self._lock:
-            if error.cause in _ENDS_SESSION and self._by_name.get(session.name) is session:
-                del self._by_name[session.name]
+        is_current = self._by_name.get(session.name) is session
+        if cause in _ENDS_SESSION and is_current and (ended := self._by_name.pop(session.name, None)):
+            # Only when its last user lets go, so that one call's failure never cuts another's short.
+            weakref.finalize(ended, ended.peer.close)
