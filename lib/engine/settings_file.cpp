@@ -4,7 +4,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -22,6 +22,8 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kReadBytes = 64 << 10;
+constexpr const char* kListMistake =
+    "the list is malformed: put each text in quotes, commas between them and ] at the end, as in [\"a\", \"b\"]";
 
 std::string place_of(const std::string& path, size_t line) { return absl::StrCat(printable(path), ":", line); }
 
@@ -124,18 +126,63 @@ std::string checked_text(std::string_view text, const std::string& path, const c
   return checked;
 }
 
+bool is_toml(std::string_view text) {
+  try {
+    std::ignore = toml::parse(text);
+    return true;
+  } catch (const toml::parse_error&) {
+    return false;
+  }
+}
+
+// Whether a message may repeat it. It could be a secret, also under a misspelt key.
+bool is_safe_to_show(std::string_view key, std::string_view value) {
+  constexpr size_t kShortestSecret = 16;
+  const auto is_letter = [](char c) { return absl::ascii_islower(c) || c == '_'; };
+  return value.size() < kShortestSecret && std::ranges::all_of(key, is_letter) && !key.starts_with("se") &&
+         !key.starts_with("auth");
+}
+
+// "CAUSE: FIX" for a line that the parser has refused, whose own words mislead: to it, `tcp` is a misspelt `true`.
+std::string mistake_in(const std::string& line) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(line, absl::MaxSplits('=', 1));
+  const std::string key(absl::StripAsciiWhitespace(parts.first)), value(absl::StripAsciiWhitespace(parts.second));
+  if (key.starts_with(';') || key.starts_with("//")) return "this is no comment: start one with #";
+  if (!absl::StrContains(line, '=')) return "there is no \"=\": write key = \"text\" or key = 123";
+  if (!is_toml(key + "=0")) return "the key is not one word: write only the setting's name before the \"=\"";
+  if (value.empty()) return "the value is missing: write one after the \"=\", or remove the line";
+  if (is_toml("key=" + value)) return "this key is set twice: remove one of the two lines";
+  if (value.starts_with('[') && !absl::StrContains(value, "]:")) return kListMistake;
+  if (value.starts_with('"') || value.starts_with('\'')) {
+    if (value[0] == '"' && absl::StrContains(value, '\\')) {
+      return "a backslash in double quotes starts an escape: put the text in 'single quotes'";
+    }
+    if (value.find(value[0], 1) == kNowhere)
+      return absl::StrCat("the text has no closing quote: end it with ", value.substr(0, 1));
+    return "something follows the closing quote: remove it, start a comment with #, or write a list as [\"a\", \"b\"]";
+  }
+  if (value.starts_with('=')) return "there is more than one \"=\": write key = \"text\" or key = 123";
+  if (absl::ascii_isdigit(value[0])) {
+    return "the value is not a plain number: write digits alone, with no unit, comma or leading 0, or put text in "
+           "quotes";
+  }
+  const bool shown = is_safe_to_show(key, value) && value.find_first_of("\"'\\") == kNowhere;
+  return "text needs quotes: write " + (shown ? key + " = " + quote(value) : "key = \"text\"");
+}
+
 toml::table parse(std::string_view text, const std::string& path) {
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
-    // The parser's words may repeat a part of the line.
     const std::vector<std::string> lines = absl::StrSplit(std::string(text), '\n');
     const size_t line = std::clamp<size_t>(error.source().begin.line, 1, lines.size());
-    const std::string cause = absl::StrContains(absl::AsciiStrToLower(lines[line - 1]), "secret")
-                                  ? "this line is not valid"
-                                  : absl::StrReplaceAll(printable(error.description()), {{"\\'", "'"}});
-    reject_at(place_of(path, error.source().begin.line),
-              cause + " (write each setting once, as key = \"text\" or key = 123)");
+    // Only a list can span lines.
+    const bool in_list = !is_toml(absl::StrJoin(lines.begin(), lines.begin() + static_cast<ptrdiff_t>(line) - 1, "\n"));
+    const std::string& wrong = lines[line - 1];
+    const bool is_table = absl::StartsWith(absl::StripLeadingAsciiWhitespace(wrong), "[");
+    reject_at(place_of(path, line), in_list    ? kListMistake
+                                    : is_table ? "an earlier key has this table's name: remove that key"
+                                               : mistake_in(wrong));
   }
 }
 

@@ -160,11 +160,36 @@ TEST_F(SettingsTest, ThreeQuotesHideNoTable) {
               HasSubstr(":1: write text in one pair of quotes"));
 }
 
+TEST_F(SettingsTest, ALineThatIsNoTomlGetsItsCauseAndFix) {
+  for (const auto& [text, words] : std::vector<std::pair<std::string, std::string>>{
+           {"wire = tcp", R"(:1: text needs quotes: write wire = "tcp")"},
+           {"\nports=eth0,eth1 # both", R"(:2: text needs quotes: write ports = "eth0,eth1")"},
+           {"listen = [::1]:7000", R"(write listen = "[::1]:7000")"},
+           {"fabric = /etc/zcube/the-fabric", R"(text needs quotes: write key = "text")"},
+           {"ports = [eth0, eth1]", "put each text in quotes"},
+           {"ports = [\n'eth0',\neth1,\n]", ":3: the list is malformed"},
+           {"ports = ['eth0'\nwire = 'tcp'", "] at the end"},
+           {"ports = 'eth0', 'eth1'", "write a list as"},
+           {"wire = 'tcp';", "something follows the closing quote"},
+           {"wire = \"tcp", "no closing quote"},
+           {R"(fabric = "C:\my")", "single quotes"},
+           {"wire: tcp", R"(there is no "=")"},
+           {"wire == 'tcp'", R"(more than one "=")"},
+           {"wire =", "the value is missing"},
+           {"export ZCUBE_WIRE='tcp'", "the key is not one word"},
+           {"; wire = 'tcp'", "start one with #"},
+           {"index = 1\nindex = 2", ":2: this key is set twice"},
+           {"transfer_timeout_ms = 30s", "with no unit"},
+           {"cpus = 0-3", "put text in quotes"}}) {
+    EXPECT_THAT(error_of([&] { config_.load(file(text)); }), HasSubstr(words)) << text;
+  }
+}
+
 TEST_F(SettingsTest, NoErrorRepeatsASecret) {
-  for (const std::string& line :
-       std::vector<std::string>{"secret = 777777777777777777777777", "secret = tr77777", "secret = \"77777",
-                                "secrte = '77777'", "secret = ['77777']", "secret 77777", "authentication = '77777'",
-                                "secret = '" + std::string(5000, '7') + "'"}) {
+  for (const std::string& line : std::vector<std::string>{
+           "secret = 777777777777777777777777", "secret = tr77777", "secret = \"77777", "secrte = '77777'",
+           "secrte = x77777", "key = x7777777777777777", "x777777777777777777=", "secret = ['77777']", "secret 77777",
+           "authentication = '77777'", "secret = '" + std::string(5000, '7') + "'"}) {
     try {
       config_.load(file(line));
       ADD_FAILURE() << line;
