@@ -1,5 +1,12 @@
-// Writes that land late, and devices that refuse to let go: what only a stand-in device does on request.
+// Writes that land late, and devices that refuse, run out or die: what only a stand-in device does on request.
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <cerrno>
+#include <mutex>
 
 #include "instant_verbs.hpp"
 #include "support.hpp"
@@ -7,10 +14,40 @@
 namespace conformance {
 namespace {
 
+// Holds for this thread and those that it starts, even as root.
+class MemlockLimit {
+ public:
+  explicit MemlockLimit(rlim_t bytes) {
+    require_system(getrlimit(RLIMIT_MEMLOCK, &before_) == 0, "getrlimit");
+    const rlimit limit{std::min(bytes, before_.rlim_max), before_.rlim_max};
+    require_system(setrlimit(RLIMIT_MEMLOCK, &limit) == 0, "setrlimit");
+    require_system(syscall(SYS_capget, &header_, capabilities_.data()) == 0, "capget");
+    auto fewer = capabilities_;
+    fewer[0].effective &= ~(1U << CAP_IPC_LOCK);
+    require_system(syscall(SYS_capset, &header_, fewer.data()) == 0, "capset");
+  }
+  MemlockLimit(const MemlockLimit&) = delete;
+  MemlockLimit& operator=(const MemlockLimit&) = delete;
+  ~MemlockLimit() {
+    syscall(SYS_capset, &header_, capabilities_.data());
+    setrlimit(RLIMIT_MEMLOCK, &before_);
+  }
+  rlim_t most() const { return before_.rlim_max; }
+
+ private:
+  rlimit before_{};
+  __user_cap_header_struct header_{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> capabilities_{};
+};
+
 struct FaultyDevice : Pair {
   FaultyDevice() {
-    zcube_set_logger([](void* user, zcube_log_level, const char* line) { *static_cast<std::string*>(user) += line; },
-                     &lines, ZCUBE_LOG_WARNING);
+    const auto keep = [](void* user, zcube_log_level, const char* line) {
+      auto& self = *static_cast<FaultyDevice*>(user);
+      const std::lock_guard lock(self.lines_mutex);
+      self.lines += line;
+    };
+    zcube_set_logger(keep, this, ZCUBE_LOG_WARNING);
   }
   ~FaultyDevice() override {
     repair();
@@ -20,10 +57,19 @@ struct FaultyDevice : Pair {
     instant_verbs::destroy_qp_error = instant_verbs::modify_qp_error = 0;
     instant_verbs::dereg_mr_error = instant_verbs::query_device_error = 0;
     instant_verbs::stalled = instant_verbs::loopback_is_dead = false;
+    instant_verbs::create_qp_error = instant_verbs::create_cq_error = 0;
+    instant_verbs::refused_size = SIZE_MAX;
+    instant_verbs::dead_device = -1;
   }
   bool logged(const char* words) {
-    zcube_set_logger(nullptr, nullptr, ZCUBE_LOG_ERROR);
-    return lines.find(words) != std::string::npos;
+    return eventually([&] {
+      const std::lock_guard lock(lines_mutex);
+      return lines.find(words) != std::string::npos;
+    });
+  }
+  static zcube_status try_register(Node& node, size_t size) {
+    zcube_region ignored = 0;
+    return zcube_register(node.engine(), node.unregistered(size).data(), size, 0, &ignored);
   }
   // The sender never hears of it, so it has to close the lanes.
   Transfer forced_fence() {
@@ -34,6 +80,7 @@ struct FaultyDevice : Pair {
     return a.write(to_b, {whole(source, target)}, {.flags = flags, .tag = tag}).wait();
   }
 
+  std::mutex lines_mutex;
   std::string lines;
   Bytes source = a.patterned(MiB), target = b.unregistered(MiB);
   zcube_region region = b.add_region(target, ZCUBE_REMOTE_WRITE);
@@ -127,6 +174,68 @@ TEST_F(FaultyDevice, ThatKeepsARegionLeavesItsHandle) {
   EXPECT_STATUS(write(0), ZCUBE_ERR_REMOTE_ACCESS);
   repair();
   EXPECT_OK(zcube_deregister(b.engine(), region));
+}
+
+TEST_F(FaultyDevice, ThatIsDeadLeavesTheOtherAtWork) {
+  ASSERT_OK(write(0));
+  instant_verbs::dead_device = 0;
+  const Bytes from = a.patterned(MiB), to = b.zeros(MiB);
+  ASSERT_TRUE(logged("port instant0 is down: its device has been reset or removed"));
+  // The stand-in's lanes outlive their device.
+  const auto working_paths = [&] { return std::ranges::count(a.paths(to_b), ZCUBE_PATH_UP, &zcube_path::state); };
+  ASSERT_TRUE(eventually([&] { return a.stats().ports_up == 1 && b.stats().ports_up == 1 && working_paths() == 1; }));
+  ASSERT_OK(a.write(to_b, {whole(from, to)}).wait());
+  EXPECT_TRUE(same(to, from));
+
+  // Should it answer again, it still has no keys for those regions.
+  repair();
+  EXPECT_OK(zcube_deregister(b.engine(), b.add_region(b.unregistered(MiB))));
+  EXPECT_TRUE(can_write(a, to_b, b));
+  EXPECT_EQ(b.stats().ports_up, 1U);
+}
+
+TEST_F(FaultyDevice, ThatIsDeadAndAloneFailsARegistration) {
+  Node alone(End::kA, {{"ports", "instant0"}});
+  instant_verbs::dead_device = 0;
+  EXPECT_ERROR(try_register(alone, MiB), ZCUBE_ERR_NO_DEVICE, "open the engine again");
+}
+
+TEST_F(FaultyDevice, ThatRefusesARegionBlamesMemlockOnlyIfItIsReached) {
+  const MemlockLimit limit(8 * MiB);
+  instant_verbs::refused_size = MiB;
+  EXPECT_ERROR(try_register(a, 9 * MiB), ZCUBE_ERR_NO_MEMORY, "memlock");
+  if (limit.most() < 8 * MiB) GTEST_SKIP() << "the hard memlock limit is too low for the rest";
+  EXPECT_ERROR(try_register(a, MiB), ZCUBE_ERR_NO_MEMORY, "no room for more");
+}
+
+TEST_F(FaultyDevice, ThatRefusesACompletionQueueNamesTheLimit) {
+  const MemlockLimit limit(64 * KiB);
+  zcube_engine* engine = nullptr;
+  instant_verbs::create_cq_error = ENOMEM;
+  EXPECT_ERROR(open_engine(settings_for(End::kA), &engine), ZCUBE_ERR_NO_MEMORY, "memlock");
+  instant_verbs::create_cq_error = EAGAIN;
+  EXPECT_ERROR(open_engine(settings_for(End::kA), &engine), ZCUBE_ERR_LIMIT, "rdma.max");
+}
+
+TEST_F(FaultyDevice, ThatRefusesAQueuePairNamesTheLimitAndRecovers) {
+  const MemlockLimit limit(64 * KiB);
+  Node sender(End::kA);
+  instant_verbs::create_qp_error = ENOMEM;
+  const Transfer held = sender.send(sender.connect(b.address()), "");
+  EXPECT_TRUE(logged("a lane cannot open: cannot create a queue pair"));
+  EXPECT_TRUE(logged("the memlock limit"));
+  repair();
+  EXPECT_OK(held.wait());
+}
+
+TEST_F(FaultyDevice, ThatRefusesPackBuffersSaysSo) {
+  const MemlockLimit limit(64 * KiB);
+  Node sender(End::kA);
+  const Bytes from = sender.patterned(MiB);
+  instant_verbs::refused_size = 64 * KiB;
+  ASSERT_OK(sender.write(sender.connect(b.address()), in_pieces(from, target, 256)).wait());
+  EXPECT_TRUE(logged("small segments travel unpacked, which is slower: cannot register"));
+  EXPECT_TRUE(logged("the memlock limit"));
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
 // Which ports and GIDs the verbs wire takes, on devices that SoftRoCE cannot imitate.
 #include <net/if.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
 
 #include "instant_verbs.hpp"
 #include "support.hpp"
@@ -20,6 +24,13 @@ struct RdmaPorts : testing::Test {
   void TearDown() override {
     zcube_set_logger(nullptr, nullptr, ZCUBE_LOG_ERROR);
     traits = {};
+    std::filesystem::remove_all(sysfs);
+  }
+
+  void add_to_sysfs(const std::string& name, const std::string& text) const {
+    instant_verbs::sysfs = sysfs;
+    create_directories((sysfs / name).parent_path());
+    std::ofstream(sysfs / name) << text << '\n';
   }
 
   // Writes between two engines, and returns how many ports each has.
@@ -36,6 +47,7 @@ struct RdmaPorts : testing::Test {
   }
 
   const uint32_t loopback = if_nametoindex("lo");
+  const std::filesystem::path sysfs = testing::TempDir() + "zcube-sysfs-" + std::to_string(getpid());
   std::string warnings;
 };
 
@@ -60,6 +72,25 @@ TEST_F(RdmaPorts, AGidThatNoQueuePairCanNameIsNotTakenForAnother) {
   Node a(End::kA, settings), b(End::kB, settings);
   EXPECT_NE(a.send(a.connect(b.address()), "").wait(), ZCUBE_OK);
   EXPECT_EQ(instant_verbs::source_gid_index, -1);
+}
+
+TEST_F(RdmaPorts, ADeviceThatOnlyTheKernelHasIsExplained) {
+  add_to_sysfs("class/infiniband/hidden0/parent", "lo");
+  EXPECT_ERROR(try_open({{"ports", "hidden0"}}), ZCUBE_ERR_NO_DEVICE, "load ib_uverbs");
+  add_to_sysfs("class/infiniband_verbs/uverbs99999/ibdev", "hidden0");
+  EXPECT_ERROR(try_open({{"ports", "hidden0"}}), ZCUBE_ERR_NO_DEVICE, "/dev/infiniband/uverbs99999 is missing");
+  EXPECT_EQ(working_ports(), 2U);
+}
+
+TEST_F(RdmaPorts, ADeviceThatDoesNotOpenIsRefusedByName) {
+  traits[0].open_error = EIO;
+  EXPECT_ERROR(try_open({{"ports", "instant0"}}), ZCUBE_ERR_NO_DEVICE, "instant0 does not open: Input/output error");
+  EXPECT_EQ(working_ports(), 1U);
+}
+
+TEST_F(RdmaPorts, ALackOfDescriptorsIsNoReasonToFallBackToTcp) {
+  traits[0].open_error = traits[1].open_error = EMFILE;
+  EXPECT_ERROR(try_open({{"wire", "auto"}}), ZCUBE_ERR_SYSTEM, "ulimit -n");
 }
 
 TEST_F(RdmaPorts, ADeviceWithoutAGuidIsRefusedByName) {

@@ -19,6 +19,8 @@ std::map<uint32_t, Region> regions;
 uint32_t last_key = 0;
 std::atomic<int> domains_without_guid = 0;
 
+bool is_dead(const ibv_context* context) { return context->device - devices.data() == dead_device; }
+
 }  // namespace
 
 const DeviceTraits& traits_of(const ibv_context* context) { return traits[context->device - devices.data()]; }
@@ -41,10 +43,13 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   if (num_devices != nullptr) *num_devices = devices.size();
   return list.data();
 }
+const char* ibv_get_sysfs_path() { return sysfs.c_str(); }
 void ibv_free_device_list(ibv_device** /*list*/) {}
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
+  errno = traits[device - devices.data()].open_error;
+  if (errno != 0) return nullptr;
   auto* context = new ibv_context{.device = device, .async_fd = eventfd(0, EFD_CLOEXEC)};
   install_queue_operations(context->ops);
   return context;
@@ -56,6 +61,7 @@ int ibv_close_device(ibv_context* context) {
 }
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  if (is_dead(context)) return EIO;
   if (query_device_error != 0) return query_device_error;
   const uint64_t guid = 1 + (context->device - devices.data());
   *device_attr = {.node_guid = traits_of(context).has_guid ? htobe64(guid) : 0,
@@ -93,8 +99,8 @@ int ibv_dealloc_pd(ibv_pd* pd) {
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*/, unsigned access) {
-  if (length >= refused_size) {
-    errno = ENOMEM;
+  if (length >= refused_size || is_dead(pd->context)) {
+    errno = is_dead(pd->context) ? EIO : ENOMEM;
     return nullptr;
   }
   const std::lock_guard lock(mutex);

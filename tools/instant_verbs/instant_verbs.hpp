@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace instant_verbs {
@@ -21,6 +22,9 @@ inline std::atomic<bool> stalled{false};
 inline std::atomic<size_t> refused_size{SIZE_MAX};
 // What these verbs fail with, unless 0.
 inline std::atomic<int> destroy_qp_error{0}, modify_qp_error{0}, dereg_mr_error{0}, query_device_error{0};
+inline std::atomic<int> create_qp_error{0}, create_cq_error{0};
+// The device with this number refuses every query and registration, as after its removal.
+inline std::atomic<int> dead_device{-1};
 // A queue pair that is connected to itself gets no answers.
 inline std::atomic<bool> loopback_is_dead{false};
 inline std::atomic<uint64_t> reads{0};
@@ -41,9 +45,12 @@ struct DeviceTraits {
   // What reading the table at once, or a single entry, fails with.
   int gid_table_error = 0;
   int gid_entry_error = 0;
+  int open_error = 0;
 };
 // Change these only while no engine is open.
 inline std::array<DeviceTraits, 2> traits;
+// In place of /sys.
+inline std::string sysfs = "/nonexistent";
 
 // Queue pairs whose destroy has failed, and through which the other end could still write.
 size_t writable_undestroyed_pairs();

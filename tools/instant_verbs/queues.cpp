@@ -195,6 +195,8 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 
 ibv_cq* ibv_create_cq(ibv_context* context, int /*cqe*/, void* cq_context, ibv_comp_channel* channel,
                       int /*comp_vector*/) {
+  errno = create_cq_error;
+  if (errno != 0) return nullptr;
   return new CompletionQueue{{.context = context, .channel = channel, .cq_context = cq_context}};
 }
 int ibv_destroy_cq(ibv_cq* cq) {
@@ -214,6 +216,8 @@ int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) 
 void ibv_ack_cq_events(ibv_cq* /*cq*/, unsigned /*nevents*/) {}
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  errno = create_qp_error;
+  if (errno != 0) return nullptr;
   const std::lock_guard lock(mutex);
   QueuePair& pair = pairs[++last_pair];
   pair.context = pd->context;

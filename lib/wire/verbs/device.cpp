@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -19,33 +18,46 @@ constexpr unsigned kMostLanesPerQueue = 32;
 Owned<ibv_context, ibv_close_device> open_context(const std::string& name) {
   const Owned<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(nullptr));
   for (ibv_device** device = list.get(); device != nullptr && *device != nullptr; ++device) {
-    if (name != ibv_get_device_name(*device)) continue;
-    if (ibv_context* context = ibv_open_device(*device)) return Owned<ibv_context, ibv_close_device>(context);
-    throw Error(ZCUBE_ERR_NO_DEVICE, absl::StrCat("cannot open the RDMA device ", name, ": ", errno_text(errno),
-                                                  "; check the permissions on /dev/infiniband"));
+    if (name == ibv_get_device_name(*device)) return open_context(**device);
   }
+  require_descriptors("list the RDMA devices");
   throw Error(ZCUBE_ERR_NO_DEVICE, "there is no RDMA device " + quote(name));
+}
+
+Owned<ibv_context, ibv_close_device> open_context(ibv_device& device) {
+  if (ibv_context* context = ibv_open_device(&device)) return Owned<ibv_context, ibv_close_device>(context);
+  require_descriptors("open an RDMA device");
+  const int number = errno;
+  const std::string name = ibv_get_device_name(&device);
+  if (number == ENOMEM || number == EAGAIN || number == EMFILE || number == ENFILE) throw_verbs_error("open " + name);
+  std::string problem = device_file_problem(device.dev_name);
+  if (problem.empty()) problem = errno_text(number) + "; see `ibv_devinfo` and the kernel's log";
+  throw Error(ZCUBE_ERR_NO_DEVICE, name + " does not open: " + problem);
+}
+
+std::string device_file_problem(const std::string& name) {
+  if (name.empty()) return {};
+  const std::string path = "/dev/infiniband/" + name;
+  if (Fd(open(path.c_str(), O_RDWR | O_CLOEXEC))) return {};
+  switch (errno) {
+    case ENOENT:
+      return path + " is missing; give this process that device file (--device=/dev/infiniband for a container)";
+    case EACCES:
+      return "this user has no permission for " + path + "; let it read and write that file (chmod, or a udev rule)";
+    case EPERM:
+      return "the cgroup has no permission for " + path + "; pass it as a device (--device), not as a volume";
+    default:
+      return {};
+  }
 }
 
 void set_nonblocking(int fd) {
   if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) != 0) throw_system_error("make a descriptor non-blocking");
 }
 
-void throw_verbs_error(const std::string& action) {
-  rlimit limit{};
-  if ((errno == ENOMEM || errno == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
-      limit.rlim_cur != RLIM_INFINITY) {
-    throw Error(ZCUBE_ERR_NO_MEMORY,
-                absl::StrCat("cannot ", action, ": the memlock limit is ", limit.rlim_cur,
-                             " bytes, and each device is charged for every region; raise it (ulimit -l unlimited, or "
-                             "--ulimit memlock=-1 for a container)"));
-  }
-  throw_system_error(action);
-}
-
 void check_verb(int result, const char* action) {
   if (result > 0) errno = result;
-  if (result != 0) throw_verbs_error(action);
+  if (result != 0) throw_system_error(action);
 }
 
 Device::Device(Poller& poller, const std::string& name, unsigned completions_per_lane, Handlers handlers)
@@ -54,11 +66,11 @@ Device::Device(Poller& poller, const std::string& name, unsigned completions_per
       context_(open_context(name)),
       completions_per_lane_(completions_per_lane) {
   errno = ibv_query_device(context(), &attributes_);
-  if (errno != 0) throw_verbs_error("query " + name);
+  if (errno != 0) throw_system_error("query " + name);
   domain_.reset(ibv_alloc_pd(context()));
-  if (!domain_) throw_verbs_error("allocate a protection domain on " + name);
+  if (!domain_) throw_system_error("allocate a protection domain on " + name);
   channel_.reset(ibv_create_comp_channel(context()));
-  if (!channel_) throw_verbs_error("create a completion channel on " + name);
+  if (!channel_) throw_system_error("create a completion channel on " + name);
   lanes_per_queue_ = std::clamp(attributes_.max_cqe / completions_per_lane, 1U, kMostLanesPerQueue);
   release_queue(reserve_queue());
 
@@ -75,10 +87,23 @@ bool Device::is_gone() const {
   return error == EIO || error == ENODEV;
 }
 
+bool Device::give_up_if_dead() const {
+  if ((had_fatal_error_ || is_gone()) && !given_up_.exchange(true)) handlers_.given_up();
+  return given_up_;
+}
+
+void Device::warn(const char* effect, const std::string& cause) const {
+  const Time now = Clock::now();
+  Time& quiet_until = quiet_until_[effect];
+  if (now < quiet_until) return;
+  quiet_until = now + 60s;
+  handlers_.warn(absl::StrCat(effect, ": ", cause));
+}
+
 MemoryRegion Device::register_memory(void* address, size_t length, unsigned access) const {
   MemoryRegion region{WithheldPages(fork_safety_, address, length)};
   region.handle.reset(ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uint64_t>(address), access));
-  if (!region.handle) throw_verbs_error(absl::StrCat("register ", length, " bytes with ", name_));
+  if (!region.handle) throw_verbs_error(absl::StrCat("register ", length, " bytes with ", name_), length);
   return region;
 }
 
@@ -157,10 +182,13 @@ void Device::channel_ready() {
 }
 
 // Errors of a single queue pair need no handling here: they flush its receives, and the lane sees that.
-void Device::drain_async_events() const {
+void Device::drain_async_events() {
   for (ibv_async_event event{}; ibv_get_async_event(context(), &event) == 0; ibv_ack_async_event(&event)) {
     const ibv_event_type type = event.event_type;
-    if (type == IBV_EVENT_DEVICE_FATAL) handlers_.port_event(0, true);
+    if (type == IBV_EVENT_DEVICE_FATAL) {
+      had_fatal_error_ = true;
+      handlers_.port_event(0, true);
+    }
     if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_GID_CHANGE) {
       handlers_.port_event(static_cast<uint8_t>(event.element.port_num), type == IBV_EVENT_PORT_ERR);
     }

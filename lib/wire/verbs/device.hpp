@@ -2,15 +2,19 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "base/time.hpp"
 #include "wire/poller.hpp"
 #include "wire/verbs/fork_safety.hpp"
 #include "wire/verbs/lag.hpp"
+#include "wire/verbs/shortage.hpp"
 
 namespace zcube::detail {
 
@@ -33,9 +37,11 @@ struct MemoryRegion {
 
 // Opens a device by name, in a context of our own: librdmacm's is shared with the whole process, events and all.
 Owned<ibv_context, ibv_close_device> open_context(const std::string& name);
+// The same. The error's message is "CAUSE; FIX".
+Owned<ibv_context, ibv_close_device> open_context(ibv_device& device);
+// "CAUSE; FIX" if this process cannot open that file of /dev/infiniband, and otherwise empty.
+std::string device_file_problem(const std::string& name);
 void set_nonblocking(int fd);
-// Throws for a failed verb, naming the memlock limit where that is the likely cause.
-[[noreturn]] void throw_verbs_error(const std::string& action);
 // For librdmacm's calls, which set errno, and for verbs, which return it.
 void check_verb(int result, const char* action);
 
@@ -45,6 +51,8 @@ class Device {
   struct Handlers {
     std::function<void(const ibv_wc&)> completion;
     std::function<void(uint8_t port, bool lost)> port_event;  // port 0 is every port
+    std::function<void(const std::string&)> warn;
+    std::function<void()> given_up;  // on any thread
   };
   // Which completions raise an event. Peers mark all that they send as solicited, and errors count as that too.
   enum class Armed : uint8_t { kNot, kForPeers, kForAll };
@@ -65,6 +73,11 @@ class Device {
   ibv_pd* domain() const { return domain_.get(); }
   // It has been removed or reset, so it touches no memory, and refuses every verb.
   bool is_gone() const;
+  // For when a registration has failed. True, now and for good, if that is because the device is dead.
+  bool give_up_if_dead() const;
+  bool is_given_up() const { return given_up_; }
+  // Logs each `effect` once a minute at most, since every lane meets the same shortage.
+  void warn(const char* effect, const std::string& cause) const;
   MemoryRegion register_memory(void* address, size_t length, unsigned access) const;
   MemoryRegion register_dmabuf(int fd, uint64_t offset, void* address, size_t length, unsigned access) const;
 
@@ -80,7 +93,7 @@ class Device {
 
  private:
   void channel_ready();
-  void drain_async_events() const;
+  void drain_async_events();
 
   std::string name_;
   Handlers handlers_;
@@ -95,6 +108,9 @@ class Device {
   std::list<Queue> queues_;
   std::vector<Queue*> unarmed_;  // those that are not armed for all
   bool untidy_ = false;
+  std::atomic<bool> had_fatal_error_ = false;
+  mutable std::atomic<bool> given_up_ = false;
+  mutable std::map<std::string, Time> quiet_until_;  // by effect
   std::optional<Poller::Watch> channel_watch_;
   std::optional<Poller::Watch> async_watch_;
 };

@@ -1,5 +1,7 @@
 #include "wire/verbs/discovery.hpp"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <ifaddrs.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
@@ -12,8 +14,24 @@
 #include "wire/verbs/device.hpp"
 #include "wire/verbs/gid_table.hpp"
 
+// Exported since libibverbs 1.0, but declared only for providers.
+extern "C" const char* ibv_get_sysfs_path();
+
 namespace zcube::detail {
 namespace {
+
+std::vector<std::filesystem::path> sysfs_entries(const std::filesystem::path& folder) {
+  std::error_code none;
+  return {std::filesystem::directory_iterator(ibv_get_sysfs_path() / folder, none), {}};
+}
+
+// Of a file such as "4: RNIC", the 4.
+template <class Value>
+Value first_word(const std::filesystem::path& file) {
+  Value value{};
+  std::ifstream(file) >> value;
+  return value;
+}
 
 // An address that a GID of this network namespace can have.
 struct OwnAddress {
@@ -48,16 +66,13 @@ std::vector<OwnAddress> own_addresses() {
 }
 
 // An InfiniBand port's GIDs name no netdev, and a RoCE port that is down may have no GIDs.
-std::vector<std::string> netdevs_in_sysfs(const ibv_device& device, uint8_t port, bool has_gids) {
-  const std::filesystem::path folder = device.ibdev_path;
+std::vector<std::string> netdevs_in_sysfs(const std::filesystem::path& folder, uint8_t port, bool has_gids) {
   std::vector<std::string> names;
   // The last resort, since SoftRoCE's parent may be in another namespace, and its name may mean another netdev here.
   if (std::string parent; !has_gids && std::ifstream(folder / "parent") >> parent) names.push_back(parent);
   std::error_code none;
   for (const auto& entry : std::filesystem::directory_iterator(folder / "device/net", none)) {
-    int number = 0;
-    std::ifstream(entry.path() / "dev_port") >> number;
-    if (number + 1 == port) names.push_back(entry.path().filename());
+    if (first_word<int>(entry.path() / "dev_port") + 1 == port) names.push_back(entry.path().filename());
   }
   return names;
 }
@@ -65,7 +80,7 @@ std::vector<std::string> netdevs_in_sysfs(const ibv_device& device, uint8_t port
 std::vector<std::string> netdevs_of(const ibv_device& device, uint8_t port, const std::vector<ibv_gid_entry>& gids,
                                     const std::vector<OwnAddress>& addresses) {
   const bool has_gids = std::ranges::count(gids, port, &ibv_gid_entry::port_num) != 0;
-  std::vector<std::string> names = netdevs_in_sysfs(device, port, has_gids);
+  std::vector<std::string> names = netdevs_in_sysfs(device.ibdev_path, port, has_gids);
   for (const ibv_gid_entry& gid : gids) {
     if (gid.port_num != port) continue;
     const auto own = std::ranges::find_if(
@@ -76,9 +91,11 @@ std::vector<std::string> netdevs_of(const ibv_device& device, uint8_t port, cons
 }
 
 void add_ports(ibv_context* context, const std::vector<OwnAddress>& addresses, std::vector<RdmaPort>& ports) {
-  ibv_device_attr device{};
-  if (ibv_query_device(context, &device) != 0) return;
   const std::string name = ibv_get_device_name(context->device);
+  ibv_device_attr device{};
+  if (const int error = ibv_query_device(context, &device); error != 0) {
+    throw Error(ZCUBE_ERR_NO_DEVICE, name + " does not answer: " + errno_text(error) + "; see the kernel's log");
+  }
   std::vector<ibv_gid_entry> gids;
   std::string defect;
   try {
@@ -101,19 +118,56 @@ void add_ports(ibv_context* context, const std::vector<OwnAddress>& addresses, s
   }
 }
 
+void add_unusable_ports(const std::filesystem::path& folder, const std::string& name, const std::string& defect,
+                        std::vector<RdmaPort>& ports) {
+  std::error_code none;
+  for (uint8_t number = 1; number == 1 || exists(folder / "ports" / std::to_string(number), none); ++number) {
+    ports.push_back({name, number, false, netdevs_in_sysfs(folder, number, false), defect});
+  }
+}
+
+// libibverbs leaves such a device out without a word.
+std::string why_unlisted(const std::string& name) {
+  for (const std::filesystem::path& entry : sysfs_entries("class/infiniband_verbs")) {
+    if (first_word<std::string>(entry / "ibdev") != name) continue;
+    const std::string problem = device_file_problem(entry.filename());
+    return problem.empty() ? "libibverbs has no provider for it; install ibverbs-providers, or the vendor's rdma-core"
+                           : problem;
+  }
+  return "the kernel does not offer it to programs; load ib_uverbs";
+}
+
 }  // namespace
 
 std::vector<RdmaPort> list_rdma_ports() {
+  // First, because libibverbs looks for its providers only once.
+  require_descriptors("list the RDMA devices");
   std::vector<RdmaPort> ports;
+  std::vector<std::filesystem::path> unlisted = sysfs_entries("class/infiniband");
   const Owned<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(nullptr));
-  if (!list || *list == nullptr) return ports;
-  // Some providers pin memory as a device opens, and then it would be too late.
-  arrange_fork_safety();
-  const std::vector<OwnAddress> addresses = own_addresses();
-  for (ibv_device** device = list.get(); *device != nullptr; ++device) {
+  if (!list && errno == ENOMEM) throw_system_error("list the RDMA devices");
+  std::vector<OwnAddress> addresses;
+  if (list && *list != nullptr) {
+    // Some providers pin memory as a device opens, and then it would be too late.
+    arrange_fork_safety();
+    addresses = own_addresses();
+  }
+  for (ibv_device** device = list.get(); device != nullptr && *device != nullptr; ++device) {
+    const std::string name = ibv_get_device_name(*device);
+    std::erase_if(unlisted, [&](const std::filesystem::path& folder) { return folder.filename() == name; });
     if ((*device)->transport_type != IBV_TRANSPORT_IB) continue;
-    const Owned<ibv_context, ibv_close_device> context(ibv_open_device(*device));
-    if (context) add_ports(context.get(), addresses, ports);
+    try {
+      add_ports(open_context(**device).get(), addresses, ports);
+    } catch (const Error& error) {
+      // Without descriptors no other device opens either.
+      if (error.status() == ZCUBE_ERR_SYSTEM) throw;
+      add_unusable_ports((*device)->ibdev_path, name, error.what(), ports);
+    }
+  }
+  for (const std::filesystem::path& folder : unlisted) {
+    if (first_word<int>(folder / "node_type") >= IBV_NODE_RNIC) continue;
+    const std::string name = folder.filename();
+    add_unusable_ports(folder, name, name + " does not open: " + why_unlisted(name), ports);
   }
   // Shorter names first, so that mlx5_2 comes before mlx5_10.
   const auto order = [](const RdmaPort& port) { return std::tuple(port.device.size(), port.device, port.number); };
@@ -121,6 +175,12 @@ std::vector<RdmaPort> list_rdma_ports() {
   return ports;
 }
 
-std::string why_no_rdma_device() { return "this host has no RDMA device: check `rdma link`, or set wire=tcp"; }
+std::string why_no_rdma_device() {
+  std::vector<std::string> names;
+  for (const std::filesystem::path& folder : sysfs_entries("class/infiniband")) names.push_back(folder.filename());
+  if (names.empty()) return "this host has no RDMA device: check `rdma link`, or set wire=tcp";
+  return absl::StrCat("none of this host's RDMA devices (", printable(absl::StrJoin(names, ", ")),
+                      ") has an InfiniBand or RoCE port: switch one from iWARP to RoCE, or set wire=tcp");
+}
 
 }  // namespace zcube::detail

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "wire/verbs/shortage.hpp"
 
 // In libibverbs' stable ABI since version 1.1, but declared only in its header for providers.
 extern "C" int ibv_dontfork_range(void* base, size_t size);
@@ -93,6 +94,8 @@ ForkState& fork_state() {
 ForkSafety arrange_fork_safety() {
   const std::lock_guard lock(fork_state().mutex);
   if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED) return ForkSafety::kKernel;
+  // libibverbs asks by netlink, and takes a failure for an old kernel.
+  require_descriptors("ask the kernel how it forks pinned pages");
   // It succeeds if it has been called before, and otherwise only if nothing has been registered yet.
   return ibv_fork_init() == 0 ? ForkSafety::kLibibverbs : ForkSafety::kOurs;
 }

@@ -4,8 +4,11 @@
 
 namespace zcube::detail {
 
-PackRoom::PackRoom(const Device& device, bool for_peer)
-    : slots_(device, kSlots * sizeof(Slot), for_peer ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0) {}
+PackRoom::PackRoom(const Device& device, bool for_peer) try
+    : slots_(device, kSlots * sizeof(Slot), for_peer ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0) {
+} catch (const Error& error) {
+  device.warn("small segments travel unpacked, which is slower", error.what());
+}
 
 bool PackRoom::fits(const ChunkRequest& chunk) {
   uint64_t bytes = 0;

@@ -14,7 +14,7 @@ class PackRoom {
   static constexpr uint32_t kSlots = 4;
   static constexpr uint32_t kPayloadBytes = 32 << 10;
 
-  // Throws Error.
+  // Throws Error, after a warning that the lane does without.
   PackRoom(const Device& device, bool for_peer);
 
   static bool fits(const ChunkRequest& chunk);

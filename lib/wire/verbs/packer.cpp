@@ -4,7 +4,7 @@
 
 namespace zcube::detail {
 
-Packer::Packer(Lane& lane, const Device& device) : lane_(lane) {
+Packer::Packer(Lane& lane, const Device& device) : lane_(lane), device_(device) {
   try {
     room_.emplace(device, false);
   } catch (const Error&) {
@@ -52,6 +52,8 @@ bool Packer::on(const PackNote& note) {
     peers_room_ = note;
   } else {
     room_.reset();
+    device_.warn("small segments travel unpacked to a peer, which is slower",
+                 "it cannot register pack buffers, and its log says why");
   }
   finish_packs();
   return true;

@@ -54,6 +54,7 @@ class Packer {
   void finish_packs();
 
   Lane& lane_;
+  const Device& device_;
   std::optional<PackRoom> room_;
   std::optional<PackNote> peers_room_;
   std::deque<Held> held_;

@@ -10,6 +10,12 @@ namespace {
 
 constexpr int kResolveTimeoutMs = 4000;
 
+// librdmacm opens the device when a first address resolves.
+void check_step(int result, const char* action) {
+  if (result != 0) require_descriptors(action);
+  check_verb(result, action);
+}
+
 // Looked up each time, because a link's flap can move it. RoCE v2 is the kind that can be routed.
 ibv_gid_entry find_gid(const Device& device, uint8_t port, int netdev_index, const ibv_gid& gid) {
   const IpAddress address = IpAddress::from_bytes(AF_INET6, gid.raw);
@@ -37,14 +43,14 @@ ibv_gid_entry find_gid(const Device& device, uint8_t port, int netdev_index, con
 RouteSearch::RouteSearch(rdma_event_channel* channel, uint64_t context, const IpAddress& from, const IpAddress& to,
                          uint8_t traffic_class) {
   rdma_cm_id* id = nullptr;
-  check_verb(rdma_create_id(channel, &id, reinterpret_cast<void*>(context), RDMA_PS_TCP), "create an RDMA id");
+  check_step(rdma_create_id(channel, &id, reinterpret_cast<void*>(context), RDMA_PS_TCP), "create an RDMA id");
   id_.reset(id);
   // The class comes back in the route, with the service level that it chooses.
   if (traffic_class != 0) {
     check_verb(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, 1), "set the traffic class");
   }
   SocketAddress source(from, 0), destination(to, 0);
-  check_verb(rdma_resolve_addr(id, source.get(), destination.get(), kResolveTimeoutMs), "resolve the peer's address");
+  check_step(rdma_resolve_addr(id, source.get(), destination.get(), kResolveTimeoutMs), "resolve the peer's address");
 }
 
 std::optional<Route> RouteSearch::handle(rdma_cm_event_type event, int status, const Device& device, uint8_t port,
@@ -54,6 +60,7 @@ std::optional<Route> RouteSearch::handle(rdma_cm_event_type event, int status, c
     return std::nullopt;
   }
   if (event != RDMA_CM_EVENT_ROUTE_RESOLVED || id_->route.num_paths < 1) {
+    require_descriptors("resolve the peer's address");
     throw Error(ZCUBE_ERR_UNREACHABLE, std::string("no route: ") + rdma_event_str(event) + ", " + errno_text(-status));
   }
   const ibv_sa_path_rec& path = id_->route.path_rec[0];

@@ -9,6 +9,19 @@
 #include "wire/verbs/registered_buffer.hpp"
 
 namespace zcube::detail {
+namespace {
+
+// A dead device gets no region. Its ports stay down, so nobody needs their keys.
+MemoryRegion unless_dead(const Device& device, const auto& register_with_it) {
+  try {
+    if (!device.is_given_up()) return register_with_it();
+  } catch (const Error&) {
+    if (!device.give_up_if_dead()) throw;
+  }
+  return {};
+}
+
+}  // namespace
 
 struct VerbsMemory::Regions final : Registration {
   void release() override {
@@ -95,12 +108,13 @@ std::unique_ptr<VerbsMemory::Regions> VerbsMemory::register_anywhere(const Memor
     const Fd exported(memory.device->export_dmabuf(offset));
     return register_pieces(memory, Dmabuf{exported.get(), offset}, ordering);
   } catch (const Error& error) {
-    if (error.status() == ZCUBE_ERR_LIMIT) throw;
+    if (error.status() == ZCUBE_ERR_LIMIT || error.status() == ZCUBE_ERR_NO_DEVICE) throw;
     first_attempt = error.what();
   }
   try {
     return register_pieces(memory, std::nullopt, ordering);
   } catch (const Error& error) {
+    require_descriptors("export GPU memory as a dma-buf");
     throw Error(
         error.status(),
         absl::StrCat(
@@ -131,16 +145,23 @@ std::unique_ptr<VerbsMemory::Regions> VerbsMemory::register_pieces(const Memory&
     void* start = static_cast<char*>(memory.address) + offset;
     const size_t size = std::min(keys.piece_bytes, length - offset);
     for (const Device* device : devices_) {
-      regions->parts.emplace_back(
-          device, dmabuf ? device->register_dmabuf(dmabuf->fd, dmabuf->offset + offset, start, size, access)
-                         : device->register_memory(start, size, access));
+      regions->parts.emplace_back(device, unless_dead(*device, [&] {
+                                    return dmabuf ? device->register_dmabuf(dmabuf->fd, dmabuf->offset + offset, start,
+                                                                            size, access)
+                                                  : device->register_memory(start, size, access);
+                                  }));
     }
     for (const Device* device : port_devices_) {
       const MemoryRegion& region =
           regions->parts[first + (std::ranges::find(devices_, device) - devices_.begin())].second;
-      keys.local.push_back(region->lkey);
-      keys.remote.push_back(region->rkey);
+      keys.local.push_back(region.handle ? region->lkey : 0);
+      keys.remote.push_back(region.handle ? region->rkey : 0);
     }
+  }
+  if (std::ranges::all_of(devices_, &Device::is_given_up)) {
+    throw Error(ZCUBE_ERR_NO_DEVICE,
+                "every RDMA device of this engine has been reset or removed: see the kernel's "
+                "log, and open the engine again");
   }
   return regions;
 }

@@ -1,6 +1,7 @@
 #include "wire/verbs/verbs_wire.hpp"
 
 #include <absl/strings/str_cat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <deque>
@@ -78,6 +79,9 @@ class VerbsWire final : public Wire {
     if (entry == lanes_.end()) return;
     try {
       action(*entry->second);
+    } catch (const Shortage& error) {
+      devices_.front()->warn("a lane cannot open", error.what());
+      entry->second->fail(error.what());
     } catch (const Error& error) {
       entry->second->fail(error.what());
     }
@@ -89,6 +93,8 @@ class VerbsWire final : public Wire {
   LaneId greet(unsigned port, Fd socket, const IpAddress& remote);
   void drain_route_events();
 
+  Doorbell device_died_;  // rung by whichever thread registers
+  std::optional<Poller::Watch> death_watch_;
   std::vector<std::unique_ptr<Device>> devices_;
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
   std::optional<Poller::Watch> watch_;
@@ -143,12 +149,21 @@ VerbsWire::VerbsWire(Poller& poller, const std::vector<RdmaPort>& ports, PortSoc
 
   channel_.reset(rdma_create_event_channel());
   if (!channel_) {
-    throw Error(ZCUBE_ERR_NO_DEVICE, "cannot reach the RDMA connection manager: " + errno_text(errno) +
-                                         "; load rdma_ucm and check the permissions on /dev/infiniband/rdma_cm");
+    require_descriptors("reach the RDMA connection manager");
+    const std::string cause = errno_text(errno), problem = device_file_problem("rdma_cm");
+    const bool loaded = access("/sys/class/misc/rdma_cm", F_OK) == 0;
+    throw Error(ZCUBE_ERR_NO_DEVICE,
+                "cannot reach the RDMA connection manager: " + (!loaded           ? "the kernel has none; load rdma_ucm"
+                                                                : problem.empty() ? cause + "; see the kernel's log"
+                                                                                  : problem));
   }
   shared_.channel = channel_.get();
   set_nonblocking(channel_->fd);
   watch_.emplace(poller, channel_->fd, EPOLLIN, [this](uint32_t) { drain_route_events(); });
+  death_watch_.emplace(poller, device_died_.fd(), EPOLLIN, [this](uint32_t) {
+    device_died_.clear();
+    ports_changed = true;
+  });
 }
 
 size_t VerbsWire::open_device(Poller& poller, const std::string& name) {
@@ -164,7 +179,8 @@ size_t VerbsWire::open_device(Poller& poller, const std::string& name) {
     }
   };
   devices_.push_back(
-      std::make_unique<Device>(poller, name, VerbsLane::kCompletions, Device::Handlers{completion, port_event}));
+      std::make_unique<Device>(poller, name, VerbsLane::kCompletions,
+                               Device::Handlers{completion, port_event, warn_, [this] { device_died_.ring(); }}));
   return position;
 }
 
@@ -196,17 +212,20 @@ void VerbsWire::flush_ports(bool all) {
 PortInfo VerbsWire::bind_port(unsigned number, const PortBinding& binding, std::string& problem) {
   Port& port = ports_[number];
   if (binding.up) port.netdev_index = binding.netdev_index;
-  if (std::exchange(port.lost, false) || !binding.up) {
+  const Device& device = *devices_[port.device];
+  bool dead = device.is_given_up();
+  if (std::exchange(port.lost, false) || !binding.up || dead) {
     port.active = false;
     flushers_[number].port_down();
   } else if (!port.active) {
     // Only now, because the query can wait for the lock that a link's change holds.
     ibv_port_attr attributes{};
-    if (ibv_query_port(devices_[port.device]->context(), port.number, &attributes) != 0) {
-      problem = "its device has been reset or removed: open the engine again";
-      return sockets_.bind(number, {.address = binding.address}, problem);
-    }
-    port.active = attributes.state == IBV_PORT_ACTIVE;
+    dead = ibv_query_port(device.context(), port.number, &attributes) != 0;
+    port.active = !dead && attributes.state == IBV_PORT_ACTIVE;
+  }
+  if (dead) {
+    problem = "its device has been reset or removed: open the engine again";
+    return sockets_.bind(number, {.address = binding.address}, problem);
   }
   if (binding.up && !port.active) problem = "the RDMA port is not active";
   PortInfo info = sockets_.bind(number, binding, problem);
