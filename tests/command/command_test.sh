@@ -127,6 +127,95 @@ test_server() {
   holds '.status == "ZCUBE_ERR_UNREACHABLE"'
 }
 
+# Sets `client`, once its transfers flow. It writes where `holds` and `says` look.
+start_client() {
+  : >"$scratch/err"
+  "$zcube" perf --seconds 100 --interval 0.05 --size 64K --json "$@" >"$scratch/out" 2>"$scratch/err" &
+  client=$!
+  await err bit/s
+}
+
+# ends CODE PID
+ends() {
+  local code=0
+  wait "$2" || code=$?
+  ((code == $1)) || fail "exit code $code, not $1"
+}
+
+test_memory() {
+  local line arguments
+  # Alone there are two buffers, and a deep queue has many lists.
+  for line in "--size 20M --depth 1" "--size 64 --segments 10000 --depth 200"; do
+    read -ra arguments <<<"$line"
+    expect 1 "$zcube" perf "${arguments[@]}" --max-memory 32M --json
+    holds '.status == "ZCUBE_ERR_NO_MEMORY" and (.error | contains("--max-memory"))'
+  done
+  expect 0 "$zcube" perf --size 10M --depth 1 --seconds 0.01 --max-memory 32M
+  expect 1 "$zcube" perf --size 16G --segments 60 --max-memory 1T --json
+  holds '.error | contains("to spare")'
+  expect 1 "$zcube" perf --latency --seconds 100 --interval 0.01 --max-memory 64K --json
+  holds '.bytes > 0 and (.error | contains("raise --interval"))'
+}
+
+test_signals() {
+  local signal
+  for signal in INT TERM QUIT HUP USR1; do
+    # As under nohup.
+    if [[ $signal == HUP && $(trap -p HUP) ]]; then continue; fi
+    start_client
+    kill "-$signal" "$client"
+    ends 1 "$client"
+    holds ".failed_transfers == 0 and .status == \"ZCUBE_ERR_CANCELLED\" and .error == \"interrupted by SIG$signal\""
+  done
+
+  "$zcube" perf --seconds 1000 --interval 0.01 2>"$scratch/err" > >(head -n 1 >/dev/null) &
+  ends 1 $!
+  says err 'interrupted by SIGPIPE'
+  "$zcube" perf --seconds 1000 --interval 0.01 --json >"$scratch/out" 2> >(head -n 1 >/dev/null) &
+  ends 1 $!
+  holds '.seconds > 0 and (.error | contains("SIGPIPE"))'
+
+  # Before the run starts: the server never answers.
+  start_server
+  kill -STOP "$server"
+  mkfifo "$scratch/.config"
+  "$zcube" perf "$address" --config "$scratch/.config" --json >"$scratch/out" 2>"$scratch/err" &
+  client=$!
+  echo >"$scratch/.config"
+  kill -TERM "$client"
+  ends 1 "$client"
+  holds '.error == "interrupted by SIGTERM"'
+}
+
+test_blame() {
+  local flag
+  for flag in --depth=8 --latency --verify; do
+    start_server
+    start_client "$address" "$flag"
+    kill -QUIT "$server"
+    ends 0 "$server"
+    ends 1 "$client"
+    holds '.status == "ZCUBE_ERR_PEER_LOST" and (.error | test("the server has (stopped: .*SIGQUIT|gone)"))'
+  done
+
+  start_server --once --max-memory 32M
+  start_client "$address"
+  "$zcube" perf "$address" --size 64M 2>"$scratch/second.err" || true
+  says second.err 'the server refused'
+  await server.err 'client 2: done'
+  "$zcube" perf "$address" --size 4K --seconds 0.01 >/dev/null || fail "the server left with a client at work"
+  kill -TERM "$client"
+  ends 0 "$server"
+
+  start_server --transfer-timeout-ms 1000
+  start_client "$address" --latency --transfer-timeout-ms 100000
+  kill -STOP "$client"
+  await server.err 'client 1: gone'
+  kill -CONT "$client"
+  ends 1 "$client"
+  holds '.status == "ZCUBE_ERR_PEER_LOST" and (.error | contains("dropped this client"))'
+}
+
 test_secret() {
   local key='what both ends have been told'
   mkdir "$scratch/.one" "$scratch/.other"

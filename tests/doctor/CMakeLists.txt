@@ -1,4 +1,5 @@
-add_executable(doctor_test diagnosis_test.cpp port_checks_test.cpp protocol_test.cpp quoting_test.cpp)
+add_executable(doctor_test
+  diagnosis_test.cpp limit_checks_test.cpp port_checks_test.cpp protocol_test.cpp quoting_test.cpp)
 target_link_libraries(doctor_test PRIVATE zcube_doctor_logic GTest::gtest_main)
 add_test(NAME doctor COMMAND doctor_test)
 add_test(NAME doctor_command

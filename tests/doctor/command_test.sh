@@ -20,7 +20,8 @@ expect() {
   local code=0
   "$zcube" doctor --json "${@:3}" >"$scratch/out" 2>"$scratch/err" || code=$?
   ((code == $1)) || fail "exit code $code, not $1"
-  jq -es "length == 1 and (.[0] | $2)" "$scratch/out" >/dev/null || fail "not true: $2"
+  # The size of /dev/shm is not ours to choose.
+  jq -es "length == 1 and (.[0] | del(.findings[]? | select(.code == \"small_shm\")) | $2)" "$scratch/out" >/dev/null || fail "not true: $2"
 }
 
 # serve SUBCOMMAND FLAG...: sets `server` and `address`.
@@ -44,6 +45,10 @@ expect 1 '(.ok | not) and .findings[0].code == "no_device" and .local.ports == [
 LD_LIBRARY_PATH=$cuda expect 0 '.local.gpu == "ffff:fb:00.0" and .local.gpu_registered' --gpu ffff:fb:00.0
 LD_LIBRARY_PATH=$cuda expect 0 '.local.gpu == null and .findings[0].code == "gpu_unusable"' --gpu ffff:01:00.0
 
+(ulimit -n 128 && expect 0 '[.findings[].code] == ["few_descriptors"]')
+printf 'version = 1\nnics = 4\nnics_per_switch = 2\n[[nic]]\nindex = 3\nnode = "another-host"\npci = "0000:1a:00.0"\n' >"$scratch/fabric.toml"
+(unset ZCUBE_PORTS && expect 1 '.local.nics == 4 and .local.index == null' --fabric "$scratch/fabric.toml")
+
 HOME=$scratch/missing expect 0 '[.findings[].code] == ["secret_not_kept"]'
 ZCUBE_SECRETFILE=/nonexistent expect 0 '[.findings[].code] == ["secret_ignored"]'
 install -m 644 <(echo 'the key that both share') "$scratch/.zcube_secret"
@@ -57,7 +62,7 @@ expect 1 '[.findings[].code] == ["no_authentication", "secret_mismatch"]' "$addr
 ZCUBE_SECRET='the key that both share' expect 0 \
   '.paths[0].carries_data and .paths[0].switches == null and [.findings[].code] == ["settings_differ"]' "$address"
 "$zcube" doctor "$address" --secret 'the key that both share' --traffic-class 32 >"$scratch/out"
-grep -q '^No findings' "$scratch/out" || fail "the text has findings"
+grep -qE '^No findings|small_shm' "$scratch/out" || fail "the text has findings"
 kill -TERM "$server"
 wait "$server" || fail "the server did not end cleanly"
 

@@ -54,6 +54,8 @@ class Doctor : public LabTest {
     Codes codes;
     bool any_error = false;
     for (const Json& finding : report.at("findings")) {
+      // That is the machine's, not the lab's.
+      if (finding.at("code") == "small_shm") continue;
       codes.insert(finding.at("code").get<std::string>());
       any_error = any_error || finding.at("severity") == "error";
       EXPECT_NE(finding.at("fix"), "");
@@ -134,6 +136,22 @@ TEST_F(DoctorOnVerbs, FindsALowMemlockLimitAndASmallRoceMtu) {
   EXPECT_EQ(report["local"]["ports"][0]["rdma_mtu"], 4096);
   EXPECT_EQ(report["local"]["ports"][1]["rdma_mtu"], 1024);
   EXPECT_TRUE(report["local"]["ports"][0]["gid_index"].is_number());
+}
+
+TEST_F(DoctorOnVerbs, SaysWhyADeviceDoesNotOpen) {
+  const auto after = [](const std::string& line) { return "unshare --mount sh -ec '" + line + "; exec \"$@\"' -"; };
+  const std::string hide = "mount -t tmpfs empty ";
+  for (const auto& [wrapper, cause, fix] : std::vector<std::array<std::string, 3>>{
+           {after(hide + "/dev/infiniband"), "is missing", "--device"},
+           {after(hide + "/etc/libibverbs.d"), "no provider", "ibverbs-providers"},
+           {after("cp -a /dev/infiniband /dev/copy; chmod 0 /dev/copy/*; mount --bind /dev/copy /dev/infiniband") +
+                " setpriv --bounding-set=-dac_override,-dac_read_search",
+            "no permission", "chmod"}}) {
+    ASSERT_EQ(run("", 0, wrapper), Codes{"no_device"}) << text;
+    EXPECT_NE(found("message").find(cause), std::string::npos) << text;
+    EXPECT_NE(found("fix").find(fix), std::string::npos) << text;
+  }
+  shell("rm -r /dev/copy");
 }
 
 TEST_F(DoctorOnVerbs, MeasuresThoughTheWiresDisagree) {

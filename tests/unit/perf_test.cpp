@@ -1,10 +1,15 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <fstream>
 
 #include "perf/histogram.hpp"
 #include "perf/job.hpp"
+#include "perf/memory.hpp"
 #include "perf/protocol.hpp"
+#include "signals.hpp"
 
 namespace zcube::command {
 namespace {
@@ -63,13 +68,79 @@ TEST(PerfJob, VerifiedTransfersInFlightNeverShareASlot) {
 }
 
 TEST(PerfProtocol, DecodesOnlyWellFormedMessages) {
-  for (const Message& message :
-       {Message{Verb::kOpenRead, {1, 2, ~uint64_t{0}}}, Message{Verb::kDone}, Message{Verb::kRefused, {}, "no room"}}) {
+  for (const Message& message : {Message{Verb::kOpenRead, {1, 2, ~uint64_t{0}}}, Message{Verb::kDone},
+                                 Message{Verb::kRefused, {}, "no room"}, Message{Verb::kStopped, {}, "by hand"}}) {
     EXPECT_EQ(decode(encode(message)), message);
   }
   for (const char* text : {"", "zcube-perf/1", "zcube-perf/2 done", "zcube-perf/1 check 1", "zcube-perf/1 fill -1"}) {
     EXPECT_FALSE(decode(text).has_value()) << text;
   }
+}
+
+TEST(PerfLayoutDeathTest, GivesUpAtASignal) {
+  const auto fill_after_signals = [] {
+    const Geometry geometry{8, 1, 1};
+    std::vector<std::byte> buffer(geometry.buffer_bytes());
+    catch_stop_signals();
+    std::raise(SIGTERM);
+    std::raise(SIGPIPE);
+    try {
+      Layout(geometry, End::kServer).fill(buffer.data(), 0);
+    } catch (const Error& error) {
+      std::fputs(error.what(), stderr);
+      _exit(1);
+    }
+  };
+  EXPECT_EXIT(fill_after_signals(), testing::ExitedWithCode(1), "interrupted by SIGTERM");
+}
+
+struct PerfMemory : testing::Test {
+  void TearDown() override { remove_all(root); }
+
+  void put(const std::string& name, const std::string& text) const {
+    create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text << '\n';
+  }
+  std::string refusal(const Flag& flag, uint64_t needed, uint64_t taken = 0) const {
+    try {
+      MemoryLimit(flag, root).admit(needed, taken);
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  const std::filesystem::path root = testing::TempDir() + "zcube-memory-" + std::to_string(getpid());
+};
+
+TEST_F(PerfMemory, CountsTheListsOfTransfersInFlight) {
+  const Job job = make_job({.size = "64", .segments = "1000000", .depth = "100"});
+  EXPECT_GT(client_memory(job), job.geometry.buffer_bytes() + sizeof(zcube_segment) * 101 * 1'000'000);
+  EXPECT_GT(server_memory(job.geometry), job.geometry.buffer_bytes() + sizeof(uint32_t) * 1'000'000);
+}
+
+TEST_F(PerfMemory, IsHalfOfTheTightestCgroupsByDefault) {
+  put("proc/self/cgroup", "0::/pod/app");
+  put("sys/fs/cgroup/pod/app/memory.max", "max");
+  put("sys/fs/cgroup/pod/memory.max", std::to_string(400 * kMiB));
+  EXPECT_EQ(refusal({}, 200 * kMiB), "");
+  EXPECT_THAT(refusal({}, 201 * kMiB), testing::HasSubstr("half of this cgroup's memory"));
+  EXPECT_THAT(refusal({}, 101 * kMiB, 100 * kMiB), testing::HasSubstr("other clients have 100"));
+  EXPECT_EQ(refusal("300M", 201 * kMiB), "");
+  put("sys/fs/cgroup/pod/app/memory.high", std::to_string(300 * kMiB));
+  EXPECT_EQ(host_memory(root).total, 300 * kMiB);
+}
+
+TEST_F(PerfMemory, NoFlagGivesWhatOthersUse) {
+  // A container on cgroup v1 sees its own group at the top.
+  put("proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/id");
+  put("sys/fs/cgroup/memory/memory.limit_in_bytes", std::to_string(400 * kMiB));
+  put("sys/fs/cgroup/memory/memory.usage_in_bytes", std::to_string(390 * kMiB));
+  put("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file " + std::to_string(90 * kMiB));
+  EXPECT_EQ(host_memory(root).free, 100 * kMiB);
+  EXPECT_THAT(refusal("1T", 100 * kMiB), testing::HasSubstr("this cgroup has 68"));
+  put("proc/meminfo", "MemFree: 1 kB\nMemAvailable: 40960 kB");
+  EXPECT_THAT(refusal("1T", 100 * kMiB), testing::HasSubstr("this machine has 8"));
 }
 
 TEST(PerfHistogram, IsWithinOnePercent) {

@@ -9,6 +9,7 @@ add_library(zcube_command_objects OBJECT
   perf/client.cpp
   perf/endpoint.cpp
   perf/meter.cpp
+  perf/remote.cpp
   perf/run.cpp
   perf/server.cpp)
 target_link_libraries(zcube_command_objects
@@ -18,9 +19,11 @@ target_link_libraries(zcube_command_objects
 # The parts that need no engine.
 add_library(zcube_command_logic STATIC
   quantities.cpp
+  signals.cpp
   perf/histogram.cpp
   perf/job.cpp
   perf/layout.cpp
+  perf/memory.cpp
   perf/protocol.cpp)
 target_include_directories(zcube_command_logic PUBLIC . ${PROJECT_SOURCE_DIR}/lib ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(zcube_command_logic PUBLIC zcube_base absl::strings absl::str_format)

@@ -47,8 +47,8 @@ CLI::App* add_perf(CLI::App& app, PerfOptions& options) {
   add_text(perf, "--interval", options.interval, "S", "print each path's rate and state every S seconds");
   perf.add_flag("--latency", options.latency, "one small transfer at a time, on the shortest path");
   perf.add_flag("--verify", options.verify, "check every byte, with the clock stopped");
-  perf.add_flag("--once", options.once, "server: exit after the first client");
-  add_text(perf, "--max-memory", options.max_memory, "BYTES", "server: for all clients; half of RAM by default");
+  perf.add_flag("--once", options.once, "server: exit once the first clients have left");
+  add_text(perf, "--max-memory", options.max_memory, "BYTES", "for all buffers and lists; half of RAM by default");
   return &perf;
 }
 

@@ -45,7 +45,7 @@ class Conversation {
 
   std::string exchange(const std::string& request) {
     const Transfer sent = engine_.send(peer_, request);
-    for (auto deadline = Clock::now() + patience_; !stop_asked;) {
+    for (auto deadline = Clock::now() + patience_; !interrupted();) {
       const std::optional<Event> event = engine_.poll(50);
       const bool is_ours = event && event->fields.peer == peer_;
       if (is_ours && event->fields.type == ZCUBE_EVENT_MESSAGE) return event->text;
@@ -58,7 +58,7 @@ class Conversation {
       }
       if (Clock::now() > deadline) throw not_a_doctor();
     }
-    throw Error(ZCUBE_ERR_CANCELLED, "interrupted");
+    throw interruption();
   }
 
   Duration patience_;

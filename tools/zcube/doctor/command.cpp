@@ -1,7 +1,6 @@
 #include "doctor/command.hpp"
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 
 #include "../output.hpp"
 #include "doctor/client.hpp"
@@ -11,17 +10,6 @@
 #include "doctor/survey.hpp"
 
 namespace zcube::command::doctor {
-namespace {
-
-// The same signal a second time kills the process.
-void stop_on_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { stop_asked = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
-
-}  // namespace
 
 Command::Command(CLI::App& app)
     : flags_(*app.add_subcommand("doctor", "Find faults: on this host, up to a peer, or as that peer (--listen)")) {
@@ -37,7 +25,7 @@ int Command::run(const SettingFlags& settings, bool json) const try {
   if (serves && peer) bad_usage("--listen serves and an address checks: give one or the other");
   if (once && !serves) bad_usage("--once is for a server: add --listen HOST:PORT");
   const Setup setup(settings);
-  stop_on_signals();
+  catch_stop_signals();
   if (serves) {
     serve(setup, once, [json](const std::string& address, const std::string& wire) {
       if (json) return print_json_listening(address, wire);
@@ -48,7 +36,7 @@ int Command::run(const SettingFlags& settings, bool json) const try {
   }
   Report report = survey(setup);
   if (peer) examine_peer(setup, *peer, report);
-  if (stop_asked) throw Error(ZCUBE_ERR_CANCELLED, "interrupted");
+  throw_if_interrupted();
   json ? print_report_json(report) : print_report_text(report);
   return count_errors(report) == 0 ? kExitOk : kExitFailed;
 } catch (const Error& error) {

@@ -46,7 +46,7 @@ Json host_json(const Host& host) {
           {"wire", host.wire},
           {"nics", if_known(zcube, host.shape.nics)},
           {"nics_per_switch", if_known(zcube, host.shape.nics_per_switch)},
-          {"index", if_known(zcube, host.index)},
+          {"index", if_known(zcube && host.has_index, host.index)},
           {"memlock_bytes", if_known(host.memlock_bytes != UINT64_MAX, host.memlock_bytes)},
           {"gpu", if_known(!host.gpu.empty(), host.gpu)},
           {"gpu_registered", if_known(!host.gpu.empty(), host.gpu_registers)},
@@ -81,7 +81,8 @@ std::string number_text(int64_t value, int64_t unknown = 0) { return value == un
 void print_host(const char* title, const Host& host) {
   absl::PrintF("%s %s: wire %s", title, ascii_text(host.name), host.wire);
   if (host.shape.is_zcube()) {
-    absl::PrintF(", NIC %d of %d, %d to a switch", host.index, host.shape.nics, host.shape.nics_per_switch);
+    absl::PrintF(", %s of %d, %d to a switch", host.has_index ? absl::StrCat("NIC ", host.index) : "no NIC",
+                 host.shape.nics, host.shape.nics_per_switch);
   }
   absl::PrintF(", memlock %s, ", host.memlock_bytes == UINT64_MAX ? "unlimited" : bytes_text(host.memlock_bytes));
   absl::PrintF("%s\n", host.gpu.empty()

@@ -66,6 +66,7 @@ struct Host {
   std::string wire;
   detail::Shape shape;
   uint32_t index = 0;
+  bool has_index = true;  // not if the fabric file was to give it, and did not
   uint8_t traffic_class = 0;
   std::string gpu;  // the PCI address of the one that was checked
   bool gpu_registers = false;
@@ -78,8 +79,8 @@ struct Host {
   std::string describe(size_t port) const { return "port " + role(port) + " (" + ports[port].name + ")"; }
 
   static void fields(auto& self, auto& io) {
-    io(self.name, self.wire, self.shape.nics, self.shape.nics_per_switch, self.index, self.traffic_class, self.gpu,
-       self.gpu_registers, self.memlock_bytes, self.ports);
+    io(self.name, self.wire, self.shape.nics, self.shape.nics_per_switch, self.index, self.has_index,
+       self.traffic_class, self.gpu, self.gpu_registers, self.memlock_bytes, self.ports);
   }
 };
 

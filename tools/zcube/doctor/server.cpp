@@ -52,7 +52,7 @@ class DoctorServer {
   void run(bool once) {
     int events = -1;
     check(zcube_event_fd(engine_.get(), &events));
-    while (!stop_asked) {
+    while (!interrupted()) {
       std::vector<pollfd> watched{{.fd = events, .events = POLLIN}};
       for (const auto& [key, socket] : sockets_) watched.push_back({.fd = socket.fd(), .events = POLLIN});
       poll(watched.data(), watched.size(), 200);

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <atomic>
-
 #include "doctor/report.hpp"
 #include "engine/settings.hpp"
 #include "options.hpp"
+#include "signals.hpp"
 
 namespace zcube::command::doctor {
-
-// Set by SIGINT and SIGTERM.
-inline std::atomic<bool> stop_asked = false;
 
 // The user's settings, and those of the engines that the doctor opens for itself. The latter know no fabric, so that
 // two ends can talk whatever their settings say.

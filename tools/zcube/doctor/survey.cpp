@@ -1,8 +1,8 @@
 #include "doctor/survey.hpp"
 
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,27 +11,38 @@
 #include "doctor/dpdk_checks.hpp"
 #include "doctor/gateway.hpp"
 #include "doctor/gpu_checks.hpp"
+#include "doctor/limit_checks.hpp"
 #include "doctor/port_checks.hpp"
 #include "doctor/route_checks.hpp"
 #include "doctor/wire_checks.hpp"
 #include "engine/dpdk_ports.hpp"
 #include "engine/secret_files.hpp"
+#include "perf/memory.hpp"
+#include "wire/verbs/shortage.hpp"
 
 namespace zcube::command::doctor {
 namespace {
 
 using detail::WireChoice;
 
-// A privileged process may pass its limit, and only trying tells: a container's root has the capability in name only.
-uint64_t memlock_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return UINT64_MAX;
-  const size_t size = limit.rlim_cur + 2 * getpagesize();
-  void* range = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (range == MAP_FAILED) return limit.rlim_cur;
-  const bool exempt = mlock2(range, size, MLOCK_ONFAULT) == 0;
-  munmap(range, size);
-  return exempt ? UINT64_MAX : limit.rlim_cur;
+void check_limits(const detail::Settings& settings, Findings& findings) {
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) check_descriptors(files.rlim_cur, settings, findings);
+  if (struct statvfs shm{}; statvfs("/dev/shm", &shm) == 0) {
+    check_shared_memory(shm.f_blocks * shm.f_frsize, shm.f_bavail * shm.f_frsize, host_memory().total, findings);
+  }
+}
+
+// A port's defect ends with its own fix.
+void add_cause(Findings& findings, Finding finding, const std::vector<detail::RdmaPort>& rdma) {
+  const auto is_cause = [&](const detail::RdmaPort& port) {
+    return !port.defect.empty() && finding.message.ends_with(port.defect);
+  };
+  if (const auto port = std::ranges::find_if(rdma, is_cause); port != rdma.end()) {
+    const size_t fix_length = port->defect.size() - port->defect.find("; ");
+    finding.fix = finding.message.substr(finding.message.size() - fix_length + 2);
+    finding.message.resize(finding.message.size() - fix_length);
+  }
+  findings.push_back(std::move(finding));
 }
 
 std::vector<unsigned> allowed_cpus(const detail::Settings& settings) {
@@ -58,8 +69,10 @@ const WireChecks& choose_wire(const Surroundings& around, std::vector<detail::Po
   } catch (const Error& error) {
     if (around.settings.wire != WireChoice::kAuto || error.status() != ZCUBE_ERR_NO_DEVICE) throw;
     specs = kTcpChecks.choose_ports(around);
-    findings.warning("no_rdma", std::string("an engine falls back to tcp, because ") + error.what(),
-                     "bring up an RDMA port with an IP address, or set wire=tcp if that is meant");
+    add_cause(findings,
+              {"no_rdma", false, std::string("an engine falls back to tcp, because ") + error.what(),
+               "bring up an RDMA port with an IP address, or set wire=tcp if that is meant"},
+              around.rdma);
     return kTcpChecks;
   }
 }
@@ -74,10 +87,9 @@ Port port_from(const detail::PortSpec& spec, const detail::Links& links) {
           .rdma_device = spec.rdma ? spec.rdma->device : ""};
 }
 
-void check_network(const Setup& setup, Host& host, Findings& findings) {
+void check_network(const Setup& setup, const std::vector<detail::RdmaPort>& rdma, Host& host, Findings& findings) {
   detail::Poller poller;
   const detail::Links links(poller);
-  const std::vector<detail::RdmaPort> rdma = detail::list_rdma_ports();
   detail::Settings settings = setup.settings();
   // A ZCube engine is one NIC, so there the first GPU chooses, as for rank 0. Elsewhere every port is checked.
   const bool one_gpu = !settings.gpu.empty() || (settings.shape.is_zcube() && settings.follows_gpu());
@@ -87,6 +99,7 @@ void check_network(const Setup& setup, Host& host, Findings& findings) {
         settings, {host.name, seat.gpu,
                    settings.owns_dpdk_ports() ? owned_dpdk_ports(settings) : local_ports(settings, links, rdma)});
     host.index = settings.index;
+    host.has_index = true;
   }
   std::vector<detail::PortSpec> specs;
   const WireChecks& wire = choose_wire({settings, links, rdma, setup.listener()}, specs, findings);
@@ -137,21 +150,27 @@ Report survey(const Setup& setup) {
                          .wire = first_choice(settings.wire).name,
                          .shape = settings.shape,
                          .index = settings.index,
+                         .has_index = !settings.fabric,
                          .traffic_class = settings.traffic_class,
-                         .memlock_bytes = memlock_limit()}};
+                         .memlock_bytes = detail::memlock_limit()}};
   const std::unique_ptr<detail::Gpu> gpu = open_gpu(settings.gpu, report.host, report.findings);
   const bool has_secret = check_secret(settings, report.findings);
+  std::vector<detail::RdmaPort> rdma;
   try {
-    check_network(setup, report.host, report.findings);
+    rdma = detail::list_rdma_ports();
+    check_network(setup, rdma, report.host, report.findings);
     if (has_secret) try_engine(setup, gpu.get(), report.host, report.findings);
   } catch (const Error& error) {
-    if (report.host.ports.empty()) {
-      report.findings.error("no_device", error.what(),
-                            "correct `ports`, `wire`, `gpu` or `fabric`, or the host's devices");
+    const bool is_shortage = error.status() == ZCUBE_ERR_SYSTEM || error.status() == ZCUBE_ERR_NO_MEMORY;
+    if (report.host.ports.empty() && !is_shortage) {
+      add_cause(report.findings,
+                {"no_device", true, error.what(), "correct `ports`, `wire`, `gpu` or `fabric`, or the host's devices"},
+                rdma);
     } else {
       report.findings.error("engine_failed", error.what(), "remove that cause: no engine works here until then");
     }
   }
+  check_limits(settings, report.findings);
   return report;
 }
 

@@ -1,8 +1,5 @@
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <net/if.h>
-
-#include <filesystem>
 
 #include "doctor/port_checks.hpp"
 #include "doctor/quoting.hpp"
@@ -14,17 +11,6 @@ namespace zcube::command::doctor {
 namespace {
 
 std::vector<detail::PortSpec> choose_for_verbs(const Surroundings& around) {
-  std::vector<std::string> in_kernel;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator("/sys/class/infiniband", missing)) {
-    in_kernel.push_back(entry.path().filename());
-  }
-  if (around.rdma.empty() && !in_kernel.empty()) {
-    throw detail::Error(ZCUBE_ERR_NO_DEVICE,
-                        absl::StrCat("the kernel has the RDMA devices ", absl::StrJoin(in_kernel, ", "),
-                                     ", but none opens: install ibverbs-providers, load ib_uverbs, and give this "
-                                     "process /dev/infiniband"));
-  }
   return choose_verbs_ports(around.settings, around.links, around.rdma, around.listener);
 }
 

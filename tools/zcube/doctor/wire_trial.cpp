@@ -53,7 +53,7 @@ void try_wire(const Setup& setup, const std::string& peer_host,
   }
   for (const auto& [path, transfer] : writes) {
     zcube_status status = ZCUBE_ERR_PENDING;
-    while (status == ZCUBE_ERR_PENDING && !stop_asked) status = zcube_wait(transfer.get(), 100, nullptr);
+    while (status == ZCUBE_ERR_PENDING && !interrupted()) status = zcube_wait(transfer.get(), 100, nullptr);
     path->carries_data = status == ZCUBE_OK;
     if (status != ZCUBE_OK) path->data_error = zcube_last_error();
   }

@@ -6,7 +6,8 @@
 #include <limits>
 #include <thread>
 
-#include "perf/protocol.hpp"
+#include "perf/remote.hpp"
+#include "signals.hpp"
 
 namespace zcube::command {
 namespace {
@@ -15,77 +16,13 @@ using namespace std::chrono_literals;
 
 // Also how finely a stall inside a long transfer is measured.
 constexpr int kTransferWaitMs = 5;
-constexpr int kReplyWaitMs = 50;
-
-// The conversation with the server. Nothing else may poll the engine during a request.
-class Remote {
- public:
-  Remote(Engine& engine, const std::string& address, const Job& job, const std::atomic<bool>& interrupted)
-      : engine_(engine),
-        interrupted_(interrupted),
-        // An emulated server may touch only a few MiB of its buffer in a second.
-        patience_(60s + std::chrono::seconds(job.geometry.buffer_bytes() / (4 * kMiB))) {
-    check(zcube_connect(engine.get(), address.c_str(), &peer_));
-  }
-  Remote(const Remote&) = delete;
-  Remote& operator=(const Remote&) = delete;
-
-  ~Remote() {
-    if (!answered_) return;
-    // If this is lost, the server finds out by itself.
-    constexpr int kFarewellMs = 2'000;
-    const std::string done = encode({Verb::kDone});
-    zcube_transfer* transfer = nullptr;
-    if (zcube_send(engine_.get(), peer_, done.data(), done.size(), &transfer) != ZCUBE_OK) return;
-    zcube_wait(transfer, kFarewellMs, nullptr);
-    zcube_release(transfer);
-  }
-
-  zcube_peer peer() const { return peer_; }
-
-  uint64_t ask(const Message& request) {
-    const Transfer sent = engine_.send(peer_, encode(request));
-    Lifeline lifeline;
-    for (const auto deadline = Clock::now() + patience_; Clock::now() < deadline;) {
-      const std::optional<Event> event = engine_.poll(kReplyWaitMs);
-      if (event && event->fields.type == ZCUBE_EVENT_MESSAGE && event->fields.peer == peer_ && !event->text.empty()) {
-        return read_reply(event->text);
-      }
-      if (interrupted_) throw Error(ZCUBE_ERR_CANCELLED, "interrupted");
-      const zcube_status status = zcube_wait(sent.get(), 0, nullptr);
-      if (status == ZCUBE_ERR_PENDING) continue;
-      check(status);
-      lifeline.tug(engine_, peer_);
-    }
-    throw Error(ZCUBE_ERR_TIMEOUT, "the peer does not answer: check that it is \"zcube perf --listen\"");
-  }
-
- private:
-  uint64_t read_reply(const std::string& text) {
-    answered_ = true;
-    const std::optional<Message> reply = decode(text);
-    if (reply && reply->verb == Verb::kOk) return reply->numbers[0];
-    if (reply && reply->verb == Verb::kRefused) {
-      throw Error(ZCUBE_ERR_LIMIT, "the server refused: " + printable(reply->reason));
-    }
-    throw Error(ZCUBE_ERR_INCOMPATIBLE, "the peer is not this version of \"zcube perf --listen\"");
-  }
-
-  Engine& engine_;
-  const std::atomic<bool>& interrupted_;
-  Duration patience_;
-  zcube_peer peer_ = 0;
-  bool answered_ = false;
-};
 
 class Client {
  public:
-  Client(Engine& engine, const std::string& address, const Job& job, const Ticker& ticker,
-         const std::atomic<bool>& interrupted)
+  Client(Engine& engine, Remote& remote, const Job& job, const Ticker& ticker)
       : engine_(engine),
         job_(job),
-        interrupted_(interrupted),
-        remote_(engine, address, job, interrupted),
+        remote_(remote),
         remote_base_(remote_.ask({job.op == Op::kWrite ? Verb::kOpenWrite : Verb::kOpenRead,
                                   {job.geometry.segment_bytes, job.geometry.segments, job.geometry.slots}})),
         layout_(job.geometry, End::kClient),
@@ -111,6 +48,7 @@ class Client {
     }
     meter_.stop();
     meter_.finish();
+    report_.outcome = remote_.explain(report_.outcome);
     const zcube_counters after = engine_.counters();
     report_.wire = after.wire;
     report_.failovers = after.failovers - before.failovers;
@@ -131,6 +69,7 @@ class Client {
     const Layout remote_layout(geometry, End::kServer);
     segments_.reserve(geometry.slots * geometry.segments);
     for (uint64_t slot = 0; slot < geometry.slots; ++slot) {
+      throw_if_interrupted();
       for (uint64_t segment = 0; segment < geometry.segments; ++segment) {
         segments_.push_back({buffer_.address() + layout_.offset(slot, segment),
                              remote_base_ + remote_layout.offset(slot, segment), geometry.segment_bytes});
@@ -153,13 +92,15 @@ class Client {
     Transfer transfer;
     check(submit(&first_byte, 1, nullptr, transfer));
     zcube_status status = ZCUBE_ERR_PENDING;
-    while ((status = zcube_wait(transfer.get(), kReplyWaitMs, nullptr)) == ZCUBE_ERR_PENDING) {
-      if (interrupted_) zcube_cancel(transfer.get());
+    while ((status = zcube_wait(transfer.get(), kTransferWaitMs, nullptr)) == ZCUBE_ERR_PENDING) {
+      if (interrupted()) zcube_cancel(transfer.get());
     }
+    throw_if_interrupted();
     check(status);
 
     uint64_t lanes_before = 0;
     for (const auto deadline = Clock::now() + 2s; Clock::now() < deadline; std::this_thread::sleep_for(50ms)) {
+      throw_if_interrupted();
       uint64_t lanes = 0;
       bool opening = false;
       for (const zcube_path& path : engine_.paths(remote_.peer())) {
@@ -197,12 +138,17 @@ class Client {
   uint64_t run_timed(uint64_t most) {
     uint64_t submitted = 0;
     const auto wants_more = [&] {
-      return report_.outcome.ok() && submitted < most && (submitted == 0 || meter_.elapsed() < job_.length);
+      return report_.outcome.ok() && !interrupted() && submitted < most &&
+             (submitted == 0 || meter_.elapsed() < job_.length);
     };
     meter_.start();
     for (;;) {
-      if (interrupted_) note_failure(ZCUBE_ERR_CANCELLED, "interrupted");
       while (!idle_flights_.empty() && wants_more()) launch(submitted++ % job_.geometry.slots);
+      if (report_.outcome.ok() && interrupted()) note_failure(ZCUBE_ERR_CANCELLED, interruption().what());
+      if (report_.outcome.ok() && meter_.is_full()) {
+        note_failure(ZCUBE_ERR_NO_MEMORY,
+                     "the report's intervals have reached the memory limit: raise --interval or --max-memory");
+      }
       if (idle_flights_.size() == flights_.size()) break;
       if (Flight* flight = wait_for_flight()) {
         land(*flight);
@@ -236,7 +182,7 @@ class Client {
       Flight& only = flights_.front();
       return zcube_wait(only.transfer.get(), kTransferWaitMs, nullptr) == ZCUBE_ERR_PENDING ? nullptr : &only;
     }
-    const std::optional<Event> event = engine_.poll(kTransferWaitMs);
+    const std::optional<Event> event = remote_.poll(kTransferWaitMs);
     return event && event->fields.type == ZCUBE_EVENT_COMPLETION ? static_cast<Flight*>(event->fields.user) : nullptr;
   }
 
@@ -246,9 +192,9 @@ class Client {
     const zcube_status status = zcube_wait(flight.transfer.get(), ZCUBE_FOREVER, &result);
     if (status == ZCUBE_OK) {
       report_.latency.add(latency);
-    } else if (status != ZCUBE_ERR_CANCELLED) {
+    } else if (result.cause != ZCUBE_ERR_CANCELLED) {
       ++report_.failed_transfers;
-      note_failure(status, zcube_last_error());
+      note_failure(result.cause, zcube_last_error());
     }
     flight.transfer.reset();
     idle_flights_.push_back(&flight);
@@ -260,7 +206,7 @@ class Client {
   // The server's lifeline would fill the queue of an engine that nobody polls.
   void discard_events_now_and_then() {
     if (Clock::now() < next_discard_) return;
-    while (engine_.poll(0)) {
+    while (remote_.poll(0)) {
     }
     next_discard_ = Clock::now() + 1s;
   }
@@ -276,8 +222,7 @@ class Client {
 
   Engine& engine_;
   const Job& job_;
-  const std::atomic<bool>& interrupted_;
-  Remote remote_;
+  Remote& remote_;
   uint64_t remote_base_;
   Layout layout_;
   Buffer buffer_;
@@ -291,13 +236,14 @@ class Client {
 
 }  // namespace
 
-PerfReport measure(Engine& engine, const std::string& address, const Job& job, const Ticker& ticker,
-                   const std::atomic<bool>& interrupted) {
-  if (job.geometry.buffer_bytes() > default_memory_limit()) {
-    throw Error(ZCUBE_ERR_NO_MEMORY, "the run needs " + bytes_text(job.geometry.buffer_bytes()) +
-                                         ", over half of this machine's memory: lower --size, --segments or --depth");
+PerfReport measure(Engine& engine, const std::string& address, const Job& job, const Ticker& ticker) {
+  Remote remote(engine, address, job);
+  try {
+    return Client(engine, remote, job, ticker).run();
+  } catch (const Error& error) {
+    const detail::Outcome cause = remote.explain({error.status(), error.what()});
+    throw Error(cause.status, cause.message);
   }
-  return Client(engine, address, job, ticker, interrupted).run();
 }
 
 }  // namespace zcube::command

@@ -1,7 +1,6 @@
 // The active end of a perf run.
 #pragma once
 
-#include <atomic>
 #include <string>
 
 #include "perf/endpoint.hpp"
@@ -11,7 +10,6 @@
 namespace zcube::command {
 
 // Throws if the run cannot start. What goes wrong later is the report's outcome.
-PerfReport measure(Engine& engine, const std::string& address, const Job& job, const Ticker& ticker,
-                   const std::atomic<bool>& interrupted);
+PerfReport measure(Engine& engine, const std::string& address, const Job& job, const Ticker& ticker);
 
 }  // namespace zcube::command

@@ -1,17 +1,19 @@
 #include "perf/endpoint.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
+
+#include "signals.hpp"
 
 namespace zcube::command {
 
 void check(zcube_status status) {
   if (status != ZCUBE_OK) throw Error(status, zcube_last_error());
 }
-
-uint64_t default_memory_limit() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 2; }
 
 Engine::Engine(const SettingFlags& flags) {
   zcube_config* config = nullptr;
@@ -59,19 +61,33 @@ std::optional<Event> Engine::poll(int timeout_ms) {
 Buffer::Buffer(const Engine& engine, size_t length, uint32_t rights)
     : engine_(engine.get()),
       length_(length),
-      memory_(mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)) {
+      memory_(mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
   if (memory_ == MAP_FAILED) {
     const std::string cause = detail::errno_text(errno);
-    throw Error(ZCUBE_ERR_NO_MEMORY, "cannot map a buffer of " + bytes_text(length) + ": " + cause);
+    const auto is_limited = [](auto resource) {
+      rlimit limit{};
+      return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    };
+    const char* fix = is_limited(RLIMIT_AS)     ? ", or raise ulimit -v"
+                      : is_limited(RLIMIT_DATA) ? ", or raise ulimit -d"
+                                                : "";
+    throw Error(ZCUBE_ERR_NO_MEMORY,
+                "cannot map a buffer of " + bytes_text(length) + ": " + cause + "; ask for less" + fix);
   }
-  const zcube_status status = zcube_register(engine_, memory_, length_, rights, &region_);
-  if (status != ZCUBE_OK) munmap(memory_, length_);
-  check(status);
+  absl::Cleanup unmapper = [this] { munmap(memory_, length_); };
+  // Not MAP_POPULATE, which no signal interrupts.
+  for (size_t at = 0, page = getpagesize(); at < length_; at += page) {
+    throw_if_interrupted();
+    data()[at] = std::byte{0};
+  }
+  check(zcube_register(engine_, memory_, length_, rights, &region_));
+  std::move(unmapper).Cancel();
 }
 
 Buffer::~Buffer() {
   // Memory that a transfer still uses must stay mapped.
-  if (zcube_deregister(engine_, region_) == ZCUBE_OK) munmap(memory_, length_);
+  const zcube_status status = zcube_deregister(engine_, region_);
+  if (status == ZCUBE_OK || status == ZCUBE_ERR_CLOSED) munmap(memory_, length_);
 }
 
 void Lifeline::tug(const Engine& engine, zcube_peer peer) {

@@ -17,9 +17,6 @@ namespace zcube::command {
 // Throws the library's message unless `status` is ZCUBE_OK.
 void check(zcube_status status);
 
-// Half of this machine's memory.
-uint64_t default_memory_limit();
-
 struct ReleaseTransfer {
   void operator()(zcube_transfer* transfer) const { zcube_release(transfer); }
 };

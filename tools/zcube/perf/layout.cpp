@@ -2,8 +2,11 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
+
+#include "signals.hpp"
 
 namespace zcube::command {
 namespace {
@@ -37,13 +40,25 @@ class Pattern {
   uint64_t mark_;
 };
 
+// Calls `visit` for each whole word of a segment, which may be so long that a signal cannot wait for its end.
+void for_each_word(uint64_t length, const auto& visit) {
+  for (uint64_t left = length / kWord;;) {
+    throw_if_interrupted();
+    const uint64_t words = std::min(left, kMiB);
+    for (uint64_t word = 0; word < words; ++word) visit();
+    left -= words;
+    if (left == 0) return;
+  }
+}
+
 void fill_segment(std::byte* bytes, uint64_t length, Pattern pattern) {
-  for (; length >= kWord; bytes += kWord, length -= kWord) {
+  for_each_word(length, [&] {
     const uint64_t word = pattern.next();
     std::memcpy(bytes, &word, kWord);
-  }
+    bytes += kWord;
+  });
   const uint64_t word = pattern.next();
-  std::memcpy(bytes, &word, length);
+  std::memcpy(bytes, &word, length % kWord);
 }
 
 uint64_t nonzero_bytes(uint64_t word) {
@@ -62,7 +77,7 @@ uint64_t count_wrong_in_segment(const std::byte* bytes, uint64_t length, uint64_
     wrong += nonzero_bytes(found ^ expected);
     at += kWord;
   };
-  while (at + kWord <= length) compare(pattern.next());
+  for_each_word(length, [&] { compare(pattern.next()); });
   const uint64_t whole_word = pattern.next();
   uint64_t tail = 0;
   std::memcpy(&tail, &whole_word, length % kWord);

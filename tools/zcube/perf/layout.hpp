@@ -41,6 +41,7 @@ class Layout {
     return slot * geometry_.slot_bytes() + places_[segment] * geometry_.stride();
   }
 
+  // These two throw once a signal has come.
   // No byte is 0, and each differs from the same byte of the round before.
   void fill(std::byte* buffer, uint64_t round) const;
   // Over the first `slots` slots, counts the bytes that differ from that round's, and the gaps' that are not 0.

@@ -82,6 +82,8 @@ void Meter::end_period_if_due(Duration now) {
 void Meter::end_period(Duration now) {
   period_.length = now - period_.start;
   ticker_.on_period(period_);
+  // Most of it is taken only at the end, as JSON.
+  kept_bytes_ += (1 + period_.paths.size()) * 2 * kKiB;
   period_.start = now;
   for (PathUse& path : period_.paths) path.bytes = 0;
 }

@@ -13,6 +13,7 @@ namespace zcube::command {
 struct Ticker {
   std::optional<Duration> period;  // none: never called
   std::function<void(const Period&)> on_period;
+  uint64_t memory = UINT64_MAX;  // for the periods that it keeps
 };
 
 class Meter {
@@ -31,6 +32,8 @@ class Meter {
 
   // Ends the last period, however short. Call it when stopped.
   void finish();
+  // The ticker has no memory for more periods.
+  bool is_full() const { return kept_bytes_ > ticker_.memory; }
   const Period& run() const { return run_; }
   Duration max_stall() const { return max_stall_; }
 
@@ -48,6 +51,7 @@ class Meter {
   Period run_;  // its length is as of the last stop
   Period period_;
   std::vector<uint64_t> last_readings_;
+  uint64_t kept_bytes_ = 0;
   uint64_t ended_bytes_ = 0;
   uint64_t known_bytes_ = 0;
   Duration last_progress_{};

@@ -17,15 +17,23 @@ struct Form {
 };
 
 // In the order of Verb.
-constexpr std::array<Form, 7> kForms = {
-    {{"open-write", 3}, {"open-read", 3}, {"fill", 1}, {"check", 2}, {"done", 0}, {"ok", 1}, {"refused", 0}}};
+constexpr std::array<Form, 8> kForms = {{{"open-write", 3},
+                                         {"open-read", 3},
+                                         {"fill", 1},
+                                         {"check", 2},
+                                         {"done", 0},
+                                         {"ok", 1},
+                                         {"refused", 0},
+                                         {"stopped", 0}}};
+
+bool has_reason(Verb verb) { return verb == Verb::kRefused || verb == Verb::kStopped; }
 
 }  // namespace
 
 std::string encode(const Message& message) {
   std::string text = absl::StrCat(kVersion, " ", kForms[static_cast<size_t>(message.verb)].word);
   for (const uint64_t number : message.numbers) absl::StrAppend(&text, " ", number);
-  if (message.verb == Verb::kRefused) absl::StrAppend(&text, " ", message.reason);
+  if (has_reason(message.verb)) absl::StrAppend(&text, " ", message.reason);
   return text;
 }
 
@@ -38,7 +46,7 @@ std::optional<Message> decode(const std::string& text) {
   if (form == kForms.size()) return std::nullopt;
 
   Message message{static_cast<Verb>(form)};
-  if (message.verb == Verb::kRefused) return Message{.verb = Verb::kRefused, .reason = parts[2]};
+  if (has_reason(message.verb)) return Message{.verb = message.verb, .reason = parts[2]};
   for (const absl::string_view digits : absl::StrSplit(parts[2], ' ', absl::SkipEmpty())) {
     if (!absl::SimpleAtoi(digits, &message.numbers.emplace_back())) return std::nullopt;
   }

@@ -6,7 +6,8 @@
 //   check ROUND SLOTS                  ok WRONG_BYTES
 //   done
 //
-// The server may answer "refused REASON" instead. An empty message only tests that the other end lives.
+// The server may answer "refused REASON" instead, and says "stopped REASON" unasked before it exits.
+// An empty message only tests that the other end lives.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@
 
 namespace zcube::command {
 
-enum class Verb { kOpenWrite, kOpenRead, kFill, kCheck, kDone, kOk, kRefused };
+enum class Verb { kOpenWrite, kOpenRead, kFill, kCheck, kDone, kOk, kRefused, kStopped };
 
 struct Message {
   Verb verb = Verb::kDone;

@@ -4,28 +4,18 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <future>
 
 #include "engine/settings.hpp"
 #include "output.hpp"
 #include "perf/client.hpp"
 #include "perf/server.hpp"
+#include "signals.hpp"
 
 namespace zcube::command {
 namespace {
 
 constexpr Duration kProgressPeriod = std::chrono::milliseconds(250);
-
-std::atomic<bool> interrupted = false;
-
-// The same signal a second time kills the process.
-void catch_stop_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
 
 // A measurement holds no user's data, so it needs a secret only where one is set. The files are read here and not
 // again, since one may be a pipe.
@@ -48,8 +38,7 @@ void serve(const PerfOptions& options, const SettingFlags& settings, bool json) 
       options.interval || options.latency || options.verify) {
     bad_usage("each client says what to measure: a server takes only --once, --max-memory, --json and settings");
   }
-  const uint64_t memory_limit =
-      options.max_memory ? parse_bytes("--max-memory", *options.max_memory, kLargestBuffer) : default_memory_limit();
+  const MemoryLimit memory_limit(options.max_memory);
   Engine engine(settings);
   const std::string wire = engine.counters().wire;
   if (json) {
@@ -59,35 +48,38 @@ void serve(const PerfOptions& options, const SettingFlags& settings, bool json) 
     std::fflush(stdout);
   }
   Server server(engine, memory_limit, [](const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); });
-  server.serve(interrupted, options.once);
+  server.serve(false, options.once);
 }
 
-PerfReport measure_alone(const Job& job, SettingFlags settings, const Ticker& ticker) {
+PerfReport measure_alone(const Job& job, SettingFlags settings, const MemoryLimit& limit, const Ticker& ticker) {
   settings.values["listen"] = "127.0.0.1:0";
   settings.values["advertise"] = "127.0.0.1";
   Engine server_engine(settings);
   Engine client_engine(settings);
   std::atomic<bool> stop = false;
-  [[maybe_unused]] const std::future<void> serving = std::async(std::launch::async, [&] {
-    Server(server_engine, default_memory_limit(), [](const std::string&) {}).serve(stop, true);
-  });
+  [[maybe_unused]] const std::future<void> serving = std::async(
+      std::launch::async, [&] { Server(server_engine, limit, [](const std::string&) {}).serve(stop, true); });
   const absl::Cleanup stopper = [&] { stop = true; };
-  return measure(client_engine, server_engine.address(), job, ticker, interrupted);
+  return measure(client_engine, server_engine.address(), job, ticker);
 }
 
 PerfReport measure_and_show(const PerfOptions& options, const SettingFlags& settings, bool json) {
-  if (options.once || options.max_memory) bad_usage("--once and --max-memory are for a server: add --listen HOST:PORT");
+  if (options.once) bad_usage("--once is for a server: add --listen HOST:PORT");
   const Job job = make_job(options);
+  const MemoryLimit limit(options.max_memory);
+  const uint64_t spare = limit.admit(client_memory(job) + (options.address ? 0 : server_memory(job.geometry)));
 
   // With --json, standard output holds nothing else.
   IntervalLines lines(json ? stderr : stdout);
   std::vector<Period> intervals;
   const auto on_interval = [&](const Period& period) {
     lines.print(period);
-    intervals.push_back(period);
+    // The text only needs to know that there was one.
+    if (json || intervals.empty()) intervals.push_back(period);
   };
   const bool live = !job.interval && isatty(STDERR_FILENO) == 1;
-  const Ticker ticker = live ? Ticker{kProgressPeriod, print_progress} : Ticker{job.interval, on_interval};
+  const Ticker ticker =
+      live ? Ticker{kProgressPeriod, print_progress} : Ticker{job.interval, on_interval, json ? spare : UINT64_MAX};
   const absl::Cleanup eraser = [live] {
     if (live) erase_progress();
   };
@@ -95,9 +87,9 @@ PerfReport measure_and_show(const PerfOptions& options, const SettingFlags& sett
   PerfReport report;
   if (options.address) {
     Engine engine(settings);
-    report = measure(engine, *options.address, job, ticker, interrupted);
+    report = measure(engine, *options.address, job, ticker);
   } else {
-    report = measure_alone(job, settings, ticker);
+    report = measure_alone(job, settings, limit, ticker);
   }
   report.intervals = std::move(intervals);
   return report;
@@ -108,6 +100,7 @@ PerfReport measure_and_show(const PerfOptions& options, const SettingFlags& sett
 int run_perf(const PerfOptions& options, const SettingFlags& flags, bool json) {
   catch_stop_signals();
   const SettingFlags settings = open_by_default(flags);
+  throw_if_interrupted();
   if (flags.values.contains("listen")) {
     serve(options, settings, json);
     return kExitOk;

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_format.h>
 
+#include "signals.hpp"
+
 namespace zcube::command {
 namespace {
 
@@ -9,17 +11,49 @@ constexpr int kPollMs = 100;
 
 [[noreturn]] void refuse(const std::string& reason) { throw Error(ZCUBE_ERR_LIMIT, reason); }
 
+std::string text_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "it is out of memory" : error.what();
+}
+
 }  // namespace
 
 void Server::serve(const std::atomic<bool>& stop, bool once) {
-  while (!stop && !(once && departures_ != 0)) {
-    if (const std::optional<Event> event = engine_.poll(kPollMs)) {
-      if (event->fields.type == ZCUBE_EVENT_MESSAGE && !event->text.empty())
-        on_message(event->fields.peer, event->text);
-      if (event->fields.type == ZCUBE_EVENT_PEER_LOST) on_peer_lost(*event);
+  try {
+    while (!stop && !interrupted() && !(once && departures_ != 0 && visitors_.empty())) {
+      take_event();
+      drop_vanished_visitors();
     }
-    drop_vanished_visitors();
+  } catch (const std::exception& error) {
+    leave(text_of(error));
+    throw;
   }
+  if (!interrupted()) return leave("its run has ended");
+  log_(std::string("stopping: ") + interruption().what());
+  leave(interruption().what());
+}
+
+void Server::take_event() {
+  const std::optional<Event> event = engine_.poll(kPollMs);
+  if (!event) return;
+  if (event->fields.type == ZCUBE_EVENT_MESSAGE && !event->text.empty()) on_message(event->fields.peer, event->text);
+  if (event->fields.type == ZCUBE_EVENT_PEER_LOST) on_peer_lost(*event);
+}
+
+// The engine closes before the buffers go, or the clients would be told of a missing region.
+void Server::leave(const std::string& why) {
+  const std::string message = encode({.verb = Verb::kStopped, .reason = why});
+  std::vector<Transfer> farewells;
+  for (const auto& [peer, visitor] : visitors_) {
+    zcube_transfer* sent = nullptr;
+    if (zcube_send(engine_.get(), peer, message.data(), message.size(), &sent) == ZCUBE_OK)
+      farewells.emplace_back(sent);
+  }
+  const auto deadline = Clock::now() + std::chrono::seconds(2);
+  for (const Transfer& farewell : farewells) {
+    while (Clock::now() < deadline && zcube_wait(farewell.get(), kPollMs, nullptr) == ZCUBE_ERR_PENDING) {
+    }
+  }
+  zcube_shutdown(engine_.get());
 }
 
 void Server::on_message(zcube_peer peer, const std::string& text) {
@@ -33,7 +67,8 @@ void Server::on_message(zcube_peer peer, const std::string& text) {
     if (!request) refuse("it does not understand the request: run the same version of zcube at both ends");
     reply.numbers.push_back(answer(visitor, *request));
   } catch (const std::exception& error) {
-    reply = {.verb = Verb::kRefused, .reason = error.what()};
+    if (interrupted()) return;
+    reply = {.verb = Verb::kRefused, .reason = text_of(error)};
     log(visitor, "refused: " + reply.reason);
   }
   try {
@@ -66,13 +101,10 @@ uint64_t Server::lend_buffer(Visitor& visitor, const Message& request) {
   const Geometry geometry{request.numbers[0], request.numbers[1], request.numbers[2]};
   if (visitor.buffer) refuse("the client has a buffer already");
   if (!geometry.within_limits()) refuse("the size or the count of segments is out of range");
-  const uint64_t needed = geometry.buffer_bytes() + geometry.segments * sizeof(uint32_t);
-  uint64_t available = memory_limit_;
-  for (const auto& [peer, other] : visitors_) available -= other.memory;
-  if (needed > available) {
-    refuse(absl::StrFormat("the run needs %s, and %s is left of its %s: ask for less, or raise its --max-memory",
-                           bytes_text(needed), bytes_text(available), bytes_text(memory_limit_)));
-  }
+  const uint64_t needed = server_memory(geometry);
+  uint64_t taken = 0;
+  for (const auto& [peer, other] : visitors_) taken += other.memory;
+  memory_limit_.admit(needed, taken);
   const bool writes = request.verb == Verb::kOpenWrite;
   Layout layout(geometry, End::kServer);
   visitor.buffer.emplace(engine_, geometry.buffer_bytes(), writes ? ZCUBE_REMOTE_WRITE : ZCUBE_REMOTE_READ);

@@ -8,6 +8,7 @@
 
 #include "perf/endpoint.hpp"
 #include "perf/layout.hpp"
+#include "perf/memory.hpp"
 #include "perf/protocol.hpp"
 
 namespace zcube::command {
@@ -16,10 +17,10 @@ class Server {
  public:
   using Log = std::function<void(const std::string&)>;
 
-  Server(Engine& engine, uint64_t memory_limit, Log log)
-      : engine_(engine), memory_limit_(memory_limit), log_(std::move(log)) {}
+  Server(Engine& engine, MemoryLimit memory_limit, Log log)
+      : engine_(engine), memory_limit_(std::move(memory_limit)), log_(std::move(log)) {}
 
-  // Until `stop`, or with `once` until a client has left.
+  // Until a signal or `stop`, or with `once` until a client has left and none remains. Shuts the engine down.
   void serve(const std::atomic<bool>& stop, bool once);
 
  private:
@@ -31,6 +32,8 @@ class Server {
     std::optional<Buffer> buffer;
   };
 
+  void take_event();
+  void leave(const std::string& why);
   void on_message(zcube_peer peer, const std::string& text);
   void on_peer_lost(const Event& event);
   uint64_t answer(Visitor& visitor, const Message& request);
@@ -40,7 +43,7 @@ class Server {
   void log(const Visitor& visitor, const std::string& text) const;
 
   Engine& engine_;
-  uint64_t memory_limit_;
+  MemoryLimit memory_limit_;
   Log log_;
   std::map<zcube_peer, Visitor> visitors_;
   uint64_t arrivals_ = 0;
