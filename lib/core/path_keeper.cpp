@@ -83,6 +83,7 @@ void PathKeeper::opened(Lane& lane) {
   Path& path = lanes_.paths[lane.path];
   if (std::exchange(path.under_suspicion, false)) path.meter.misjudged(context_.now);
   path.failed_dials = 0;
+  if (lanes_.planner.is_routed(lane.path)) route_failure_.clear();
   if (path.state == ZCUBE_PATH_UP) return;
   const bool news = path.state == ZCUBE_PATH_DOWN || (settled_ && !path.has_worked);
   path.state = ZCUBE_PATH_UP;

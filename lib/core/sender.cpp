@@ -29,7 +29,7 @@ void Sender::submit(Transfer& transfer, bool may_seat) {
   if (!transfer.outcome.ok()) return end(transfer);
   if (transfer.bytes > 0) {
     if (may_seat && unseated_.empty() && sprayer_.can_seat()) {
-      sprayer_.seat(transfer);
+      seat(transfer);
     } else {
       unseated_.emplace(transfer.id, &transfer);
     }
@@ -91,6 +91,10 @@ void Sender::join_tag(Transfer& transfer) {
   }
   if (entry->second.state == TagUse::kRetired) transfer.outcome = fenced();
   entry->second.members.emplace(transfer.id, &transfer);
+}
+
+void Sender::seat(Transfer& transfer) {
+  sprayer_.seat(transfer, transfer.tag == 0 ? nullptr : &tags_.at(transfer.tag).seating);
 }
 
 void Sender::drop_if_spent(zcube_tag tag) {
@@ -410,7 +414,7 @@ void Sender::service(bool reachable, Wakeup& wakeup) {
   while (!unseated_.empty() && sprayer_.can_seat()) {
     Transfer& transfer = *unseated_.begin()->second;
     unseated_.erase(unseated_.begin());
-    sprayer_.seat(transfer);
+    seat(transfer);
     advance(transfer);
   }
 

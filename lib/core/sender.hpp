@@ -60,6 +60,7 @@ class Sender {
     enum State { kAsked, kAdmitted, kRetired } state = kAsked;
     bool issued_here = false;  // else it may be live at another peer, such as this one's successor
     Time request_deadline = kNever;
+    std::optional<Sprayer::Seating> seating;
     Transfers members;
   };
   struct Drain {
@@ -89,6 +90,7 @@ class Sender {
   bool quiet(const Transfer& transfer) const { return closed_at_peer_ || transfer.quiet_at <= stream_.acknowledged(); }
 
   void join_tag(Transfer& transfer);
+  void seat(Transfer& transfer);
   void drop_if_spent(zcube_tag tag);
   // Returns its transfers.
   std::vector<uint64_t> retire_tag(zcube_tag tag);

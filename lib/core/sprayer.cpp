@@ -32,7 +32,7 @@ void Sprayer::follow_paths() {
     routes_.clear();
     for (const unsigned path : bulk_) routes_.push_back({.path = path});
     balancer_.reset(bulk_, lanes_.paths, context_.now);
-    weights_changed();
+    ++weight_changes_;
     for (SendQueue& queue : queues_) queue.forget_rates();
   }
   express_ = lanes_.find([&](const Lane& lane) {
@@ -56,20 +56,23 @@ uint64_t Sprayer::round_capacity() const {
   return uint64_t{context_.options.limits.chunk_bytes} * balancer_.total() / Balancer::kFullWeight;
 }
 
-void Sprayer::seat(Transfer& transfer) {
+void Sprayer::seat(Transfer& transfer, std::optional<Seating>* of_tag) {
   Transfer::Spray& spray = transfer.spray;
   spray.seated = true;
   if (transfer.has(ZCUBE_LOW_LATENCY)) return;
+  Seating& seating = of_tag != nullptr && *of_tag ? **of_tag : seating_;
+  if (std::exchange(seating.weights, weight_changes_) != weight_changes_) seating.small.assign(routes_.size(), {});
   if (is_split(transfer)) {
-    spray.first_path = split_transfers_++;
-    spray.turn = split_turn_;
-    split_turn_ += divide_up(transfer.bytes, round_capacity());
-    return;
+    spray.first_path = seating.split_transfers++;
+    spray.turn = seating.split_turn;
+    seating.split_turn += divide_up(transfer.bytes, round_capacity());
+  } else {
+    auto* const lightest = std::ranges::min_element(seating.small, {}, &Seating::Small::load);
+    spray.first_path = lightest - seating.small.begin();
+    spray.turn = lightest->turn++;
+    lightest->load += transfer.bytes * Balancer::kFullWeight / balancer_.weight(spray.first_path);
   }
-  const auto lightest = std::ranges::min_element(routes_, {}, &Route::small_load);
-  spray.first_path = lightest - routes_.begin();
-  spray.turn = lightest->small_turn++;
-  lightest->small_load += transfer.bytes * Balancer::kFullWeight / balancer_.weight(spray.first_path);
+  if (of_tag != nullptr && !*of_tag) *of_tag = seating_;
 }
 
 void Sprayer::start(Transfer& transfer) {
@@ -119,11 +122,6 @@ void Sprayer::begin_stripe(Transfer& transfer) const {
     spray.stripe_end = std::min(transfer.bytes, divide_up(end, grain) * grain);
     spray.route = (spray.first_path + step) % paths;
   }
-}
-
-void Sprayer::weights_changed() {
-  ++weight_changes_;
-  for (Route& route : routes_) route.small_load = 0;
 }
 
 uint64_t Sprayer::window(unsigned path) const {
@@ -258,7 +256,7 @@ void Sprayer::rebalance() {
     keeper_.report(path);
   }
   context_.log(ZCUBE_LOG_INFO, "the paths to ", link_.label, " now have the weights", weights);
-  weights_changed();
+  ++weight_changes_;
 }
 
 uint32_t Sprayer::weight(unsigned path) const {

@@ -16,10 +16,24 @@ class Sprayer {
   Sprayer(Context& context, const Link& link, Lanes& lanes, const PathKeeper& keeper)
       : context_(context), link_(link), lanes_(lanes), keeper_(keeper) {}
 
+  // Where the next transfer starts. A tag has its own from its first transfer on, since its transfers are sent
+  // together.
+  struct Seating {
+    struct Small {
+      uint64_t load = 0;  // bytes over the route's weight
+      uint32_t turn = 0;
+    };
+    absl::InlinedVector<Small, 2> small;  // by route
+    uint32_t weights = 0;                 // `weight_changes_` when those began
+    uint32_t split_transfers = 0;
+    uint32_t split_turn = 0;
+  };
+
   // Call before the methods below whenever the keeper has run.
   void follow_paths();
   bool can_seat() const { return keeper_.settled() && !routes_.empty(); }
-  void seat(Transfer& transfer);
+  // `of_tag` is null without a tag.
+  void seat(Transfer& transfer, std::optional<Seating>* of_tag);
   // For a seated transfer that is bound at both ends.
   void start(Transfer& transfer);
   // Posts no more of it.
@@ -41,15 +55,12 @@ class Sprayer {
   struct Route {
     unsigned path = 0;
     std::vector<Lane*> lanes;  // by number
-    uint64_t small_load = 0;   // bytes of unsplit transfers over its weight
-    uint32_t small_turn = 0;
   };
 
   bool is_split(const Transfer& transfer) const;
   uint64_t round_capacity() const;
   void begin_stripe(Transfer& transfer) const;
   SendQueue& queue_of(const Transfer& transfer) { return queues_[transfer.has(ZCUBE_LOW_LATENCY) ? 0 : 1]; }
-  void weights_changed();
   uint64_t window(unsigned path) const;
   bool has_slots(const Lane& lane) const;
   Lane* least_loaded_lane() const;
@@ -71,8 +82,7 @@ class Sprayer {
   std::array<SendQueue, 2> queues_;                             // for the express lane, and for the others
   absl::btree_map<std::pair<uint64_t, uint64_t>, Chunk> lost_;  // by transfer and offset
   uint32_t weight_changes_ = 0;
-  uint32_t split_transfers_ = 0;
-  uint32_t split_turn_ = 0;
+  Seating seating_;
 };
 
 }  // namespace zcube::detail

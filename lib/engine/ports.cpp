@@ -77,6 +77,7 @@ std::string why_no_rdma_port(const std::vector<RdmaPort>& rdma, const Links& lin
     if (has_address(port, links)) return port.defect;
     if (defective == nullptr) defective = &port;
   }
+  if (std::ranges::none_of(rdma, &std::string::empty, &RdmaPort::defect)) return rdma.front().defect;
   return defective == nullptr ? why : why + ". Also, " + defective->defect;
 }
 

@@ -330,7 +330,9 @@ void check_fabric(const Settings& settings, const std::map<std::string, std::str
   std::vector<std::string> given, missing;
   for (const char* key : {"nics", "nics_per_switch", "index"}) {
     if (const auto origin = origins.find(key); origin != origins.end()) {
-      given.push_back(absl::StrCat(key, " ", origin->second));
+      // The index 0 fits any fabric, so it is never the cause.
+      if (std::string_view(key) != "index" || settings.index != 0 || !origins.contains("nics"))
+        given.push_back(absl::StrCat(key, " ", origin->second));
     } else {
       missing.emplace_back(key);
     }

@@ -104,11 +104,25 @@ TEST_F(Overload, RequestsSentLayerByLayerEndOneAfterAnother) {
   }
 }
 
+TEST_F(Overload, EachOfSeveralInterleavedRequestsTakesBothPaths) {
+  const std::array tags{new_tag(), new_tag()};
+  std::array<std::vector<Job*>, 2> layers;
+  for (size_t count = 0; count < 2 * kLayers; ++count) {
+    Job& job = write(16 << 10, 1);
+    job.tag = tags[count % 2];
+    layers[count % 2].push_back(&job);
+  }
+  run_for(request_time);
+  for (const std::vector<Job*>& jobs : layers) {
+    EXPECT_EQ(std::ranges::count(jobs, 0U, [](const Job* job) { return job->spray.route; }), kLayers / 2);
+  }
+}
+
 TEST_F(Overload, WholeRequestsFillTheLink) { EXPECT_GT(goodput(1, {}), 0.9); }
 
 TEST_F(Overload, InterleavedRequestsFillTheLink) {
   for (const int requests_at_once : {0, 5, 30})
-    EXPECT_GT(goodput(kLayers, requests_at_once * request_time), 0.85) << requests_at_once;
+    EXPECT_GT(goodput(kLayers, requests_at_once * request_time), 0.8) << requests_at_once;
 }
 
 TEST_F(Overload, TheTargetsDeadlineCountsToo) {

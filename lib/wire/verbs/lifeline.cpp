@@ -11,6 +11,8 @@ namespace zcube::detail {
 namespace {
 
 constexpr size_t kTermsBytes = 96;  // padded with zeros
+constexpr std::string_view kRefusal = "zcv!";
+constexpr size_t kLongestRefusal = 512;
 
 [[noreturn]] void lifeline_ended(const std::string& cause) { throw Error(ZCUBE_ERR_UNREACHABLE, cause); }
 
@@ -25,11 +27,13 @@ std::optional<Terms> Lifeline::receive() {
     flush();
     return std::nullopt;
   }
-  char buffer[kTermsBytes];
+  char buffer[kLongestRefusal];
   const ssize_t got = recv(socket_.get(), buffer, sizeof buffer, 0);
   if (got < 0 && errno == EAGAIN) return std::nullopt;
   if (got <= 0) lifeline_ended("the peer closed it");
   if (input_.append(buffer, got) == kOutOfFiles) lifeline_ended(kPeerOutOfFiles);
+  if (input_.starts_with(kRefusal))
+    lifeline_ended("the peer cannot open a lane: " + printable(input_.substr(kRefusal.size())));
   if (input_.size() < kTermsBytes) return std::nullopt;
   std::optional<Terms> terms = decode_prefix<Terms>(input_);
   if (input_.size() > kTermsBytes || !terms || terms->magic != Terms::kMagic || terms->mtu < IBV_MTU_256 ||
@@ -43,6 +47,11 @@ void Lifeline::send(const Terms& terms) {
   output_ = encode(terms);
   output_.resize(kTermsBytes);
   if (!connecting_) flush();
+}
+
+void Lifeline::refuse(const std::string& cause) const {
+  const std::string bytes = (std::string(kRefusal) + cause).substr(0, kLongestRefusal);
+  ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
 
 bool Lifeline::has_ended() const {

@@ -39,6 +39,8 @@ class Lifeline {
   // These throw Error when the connection has ended. The first is for when the socket is ready.
   std::optional<Terms> receive();
   void send(const Terms& terms);
+  // In place of the Terms.
+  void refuse(const std::string& cause) const;
   bool has_ended() const;
   bool connecting() const { return connecting_; }
 

@@ -291,6 +291,11 @@ void VerbsLane::report(WireEvent event) {
   shared_.events.push_back(std::move(event));
 }
 
+void VerbsLane::refuse(const std::string& cause) {
+  if (!own_ && lifeline_) lifeline_->refuse(cause);
+  fail(cause);
+}
+
 void VerbsLane::fail(const std::string& cause) {
   lifeline_.reset();
   if (!std::exchange(failed_, true)) report({.kind = WireEvent::Kind::kFailed, .bytes = cause});

@@ -57,6 +57,8 @@ class VerbsLane final : Packer::Lane {
   void post(const ChunkRequest& chunk);
   void send(std::string_view frame);
   void fail(const std::string& cause);
+  // The same, and a peer that dials hears why.
+  void refuse(const std::string& cause);
 
   enum class Stopped : uint8_t {
     kGone,      // the queue pair is destroyed, or its device is

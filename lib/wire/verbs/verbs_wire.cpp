@@ -81,7 +81,7 @@ class VerbsWire final : public Wire {
       action(*entry->second);
     } catch (const Shortage& error) {
       devices_.front()->warn("a lane cannot open", error.what());
-      entry->second->fail(error.what());
+      entry->second->refuse(error.what());
     } catch (const Error& error) {
       entry->second->fail(error.what());
     }

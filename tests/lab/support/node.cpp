@@ -190,7 +190,7 @@ Transfer Link::write(size_t bytes, zcube_options options) const {
 }
 
 std::map<std::string, zcube_path> Link::paths() const {
-  zcube_path list[4]{};
+  zcube_path list[5]{};
   list[0].struct_size = sizeof list[0];
   size_t count = 0;
   check(zcube_peer_paths(node_.engine(), peer_, list, std::size(list), &count));
