@@ -108,7 +108,8 @@ zcube_status zcube_open(const zcube_config* config, zcube_engine** engine);
 void zcube_shutdown(zcube_engine* engine);
 /* Shuts the engine down and frees it. Null is allowed. */
 void zcube_close(zcube_engine* engine);
-/* "host:port/incarnation", for peers to pass to zcube_connect. The engine owns the text. Null if `engine` is. */
+/* "host:port/incarnation", and then "+address" for each other port, for peers to pass to zcube_connect. The engine owns
+ * the text. Null if `engine` is. */
 const char* zcube_address(const zcube_engine* engine);
 
 /* ---- Memory ---- */
@@ -169,7 +170,7 @@ typedef enum zcube_path_state {
 
 typedef struct zcube_path {
   size_t struct_size;
-  char name[8]; /* local then remote port: "MS" on a ZCube, else numbers such as "0-1" */
+  char name[8]; /* local then remote port: "MS" on a ZCube, else numbers such as "0-1"; or "routed" */
   char local_address[48];
   char remote_address[48];
   zcube_path_state state;
