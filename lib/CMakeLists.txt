@@ -14,8 +14,8 @@ function(zcube_layer name)
 endfunction()
 
 zcube_layer(zcube_base
-  SOURCES base/error.cpp base/host_port.cpp base/ip_address.cpp
-  USES absl::strings absl::str_format)
+  SOURCES base/error.cpp base/folder.cpp base/fork_delay.cpp base/host_port.cpp base/ip_address.cpp
+  USES absl::strings absl::str_format Threads::Threads)
 zcube_layer(zcube_fabric
   SOURCES fabric/planner.cpp fabric/scheme.cpp
   USES absl::strings)
@@ -51,7 +51,7 @@ zcube_layer(zcube_engine
   USES zcube_core zcube_metrics zcube_settings zcube_wire PkgConfig::NETLINK Threads::Threads)
 target_sources(zcube_wire PRIVATE wire/dpdk/loader.cpp)
 target_sources(zcube_settings PRIVATE engine/dpdk_settings.cpp)
-target_sources(zcube_engine PRIVATE engine/dpdk_ports.cpp)
+target_sources(zcube_engine PRIVATE engine/dpdk_ports.cpp engine/netlink.cpp engine/standard_error.cpp)
 add_subdirectory(wire/dpdk)
 
 add_library(zcube_api OBJECT api/api.cpp api/blocks.cpp api/segments.cpp api/status.cpp api/transfers.cpp)

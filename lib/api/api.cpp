@@ -4,8 +4,10 @@
 
 #include "api/blocks.hpp"
 #include "api/boundary.hpp"
+#include "base/fork_delay.hpp"
 #include "base/limits.hpp"
 #include "engine/engine.hpp"
+#include "engine/quiet_thread.hpp"
 #include "engine/waiting.hpp"
 #include "metrics/text.hpp"
 
@@ -37,9 +39,27 @@ Engine& zcube::detail::engine_of(zcube_engine* engine) {
   return self;
 }
 
+// A forked child may use its copy.
 struct zcube_config {
-  mutable std::mutex mutex;
-  Config values;
+ public:
+  // All of it or none.
+  template <class Change>
+  void change(const Change& apply) {
+    const ForkDelay delay(ForkDelay::kSetUp);
+    const std::lock_guard lock(mutex_);
+    Config changed = values_;
+    apply(changed);
+    values_ = std::move(changed);
+  }
+  Config values() const {
+    const ForkDelay delay(ForkDelay::kSetUp);
+    const std::lock_guard lock(mutex_);
+    return values_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Config values_;
 };
 
 zcube_status zcube_config_create(zcube_config** config) {
@@ -51,16 +71,12 @@ zcube_status zcube_config_create(zcube_config** config) {
 
 zcube_status zcube_config_set(zcube_config* config, const char* key, const char* value) {
   return guarded([&] {
-    const std::lock_guard lock(need(config, "config").mutex);
-    config->values.set(&need(key, "key"), &need(value, "value"));
+    need(config, "config").change([&](Config& values) { values.set(&need(key, "key"), &need(value, "value")); });
   });
 }
 
 zcube_status zcube_config_load(zcube_config* config, const char* path) {
-  return guarded([&] {
-    const std::lock_guard lock(need(config, "config").mutex);
-    config->values.load(&need(path, "path"));
-  });
+  return guarded([&] { need(config, "config").change([&](Config& values) { values.load(&need(path, "path")); }); });
 }
 
 void zcube_config_destroy(zcube_config* config) { delete config; }
@@ -68,12 +84,13 @@ void zcube_config_destroy(zcube_config* config) { delete config; }
 zcube_status zcube_open(const zcube_config* config, zcube_engine** engine) {
   return guarded([&] {
     zcube_engine*& out = need(engine, "engine");
-    Config values;
-    if (config != nullptr) {
-      const std::lock_guard lock(config->mutex);
-      values = config->values;
-    }
-    out = reinterpret_cast<zcube_engine*>(new Engine(values.resolve()));
+    const Settings settings = (config != nullptr ? config->values() : Config()).resolve();
+    const ForkDelay delay(ForkDelay::kSetUp);
+    const StandardPlaceholders placeholders;
+    const OnCpus moved(cpu_set_of(settings.cpus));
+    if (moved.error() == EINVAL) throw Error(ZCUBE_ERR_CONFIG, "this process may run on none of the CPUs in `cpus`");
+    if (moved.error() != 0) throw system_failure("move to the CPUs in `cpus`", moved.error());
+    out = reinterpret_cast<zcube_engine*>(new Engine(settings));
   });
 }
 
@@ -174,7 +191,6 @@ zcube_status zcube_poll(zcube_engine* engine, zcube_event* event, void* data, si
     Event taken;
     const zcube_status status = engine_of(engine).poll(taken, capacity, deadline_after(timeout_ms));
     if (status == ZCUBE_ERR_PENDING) return fail(status, "there is no event");
-    if (status == ZCUBE_ERR_CLOSED) throw engine_closed();
     write_sized(event, size, taken.header);
     if (status == ZCUBE_ERR_LIMIT) {
       return fail(status, absl::StrCat("the next event has ", taken.header.length, " bytes of data, but `capacity` is ",

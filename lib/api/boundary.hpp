@@ -16,6 +16,7 @@ zcube_status fail_with_current_exception() noexcept;
 
 template <class Body>
 zcube_status guarded(const Body& body) noexcept {
+  prepare_to_throw();
   try {
     if constexpr (std::is_void_v<decltype(body())>) {
       body();

@@ -22,7 +22,7 @@ zcube_status fail_with_current_exception() noexcept {
   } catch (const Error& error) {
     return fail(error.status(), error.what());
   } catch (const std::bad_alloc&) {
-    return fail(ZCUBE_ERR_NO_MEMORY, "out of memory");
+    return fail(ZCUBE_ERR_NO_MEMORY, kOutOfMemoryText);
   } catch (const std::exception& error) {
     return fail(ZCUBE_ERR_SYSTEM, error.what());
   } catch (...) {

@@ -173,8 +173,9 @@ zcube_status zcube_cancel(zcube_transfer* transfer) {
 }
 
 void zcube_release(zcube_transfer* transfer) {
-  const Ticket::Ref ticket(reinterpret_cast<Ticket*>(transfer));
-  if (ticket && !ticket->fork_guard.inherited()) guarded([&] { ticket->drop(); });
+  auto* ticket = reinterpret_cast<Ticket*>(transfer);
+  if (ticket == nullptr || ticket->fork_guard.inherited()) return;
+  guarded([&] { Ticket::Ref(ticket)->drop(); });
 }
 
 zcube_status zcube_detach(zcube_transfer* transfer, void* user) {

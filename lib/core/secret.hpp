@@ -23,6 +23,8 @@ class Secret {
   }
   // Takes the same time wherever they differ.
   static bool same(std::string_view proof, std::string_view expected);
+  // Frees what OpenSSL keeps for this thread. Left to the thread's end, that would take a lock in the face of a fork.
+  static void leave_thread();
 
  private:
   static std::string sign(std::string_view key, std::string_view message);

@@ -4,8 +4,11 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <random>
 
+#include "engine/headroom.hpp"
 #include "engine/quiet_thread.hpp"
 #include "engine/secret_files.hpp"
 
@@ -17,15 +20,6 @@ std::string random_bytes() {
   std::string bytes;
   while (bytes.size() < 32) bytes += encode(source());
   return bytes;
-}
-
-// For the words of a last report. Its status must go out without them.
-template <class Step>
-void unless_out_of_memory(const Step& step) {
-  try {
-    step();
-  } catch (const std::bad_alloc&) {
-  }
 }
 
 FoundSecret choose_secret(const Settings& settings, const Log& log) {
@@ -48,29 +42,22 @@ Driver::Driver(const Settings& settings, Commons& commons, uint64_t incarnation,
   options.secret_source = secret.source;
   options.random_seed = random_bytes();
   core_.emplace(static_cast<Host&>(*this), std::move(options));
+  // OpenSSL may crash, or fail for good, if memory runs out while it sets itself up.
+  constexpr size_t kOpenSslBytes = 4 << 20;
+  if (!has_memory_for(kOpenSslBytes)) throw std::bad_alloc();
   // Here, an OpenSSL that does not work is still the caller's error.
   Secret(secret.text, {}).prove("nothing");
   core_->set_time(Clock::now());
   core_->set_ports(network_.ports());
-  start_thread(settings.cpus);
-}
-
-void Driver::start_thread(const std::vector<unsigned>& cpus) {
+  const Doorbell& doorbell = commons.mailbox->doorbell();
+  doorbell_watch_.emplace(network_.poller, doorbell.fd(), EPOLLIN, [&doorbell](uint32_t) { doorbell.clear(); });
   thread_ = start_quiet_thread([this] { run(); });
-
-  cpu_set_t allowed;
-  CPU_ZERO(&allowed);
-  for (const unsigned cpu : cpus) CPU_SET(cpu, &allowed);
-  if (!cpus.empty() && pthread_setaffinity_np(thread_.native_handle(), sizeof allowed, &allowed) != 0) {
-    stop();
-    throw Error(ZCUBE_ERR_CONFIG, "this process may run on none of the CPUs in `cpus`");
-  }
 }
 
 void Driver::stop() {
   const std::lock_guard lock(stop_mutex_);
   if (!thread_.joinable()) return;
-  commons_.mailbox->post({[](Core& core) { core.close(); }});
+  commons_.mailbox->ask_to_close();
   thread_.join();
 }
 
@@ -78,29 +65,27 @@ void Driver::run() {
   pthread_setname_np(pthread_self(), "zcube");
   commons_.helm->take();
   const absl::Cleanup for_good = [&] { commons_.helm->lend(nullptr); };
-  std::exception_ptr failure;
+  zcube_status status = ZCUBE_ERR_CLOSED;
+  std::array<char, 512> why{"the engine has been shut down"};  // fixed, since memory may be what ran out
   try {
     loop();
-  } catch (const std::exception&) {
-    failure = std::current_exception();
+  } catch (const std::exception& error) {
+    status = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? ZCUBE_ERR_NO_MEMORY : ZCUBE_ERR_SYSTEM;
+    std::snprintf(why.data(), why.size(), "the engine has stopped: %s", cause_of(error));
   }
-  commons_.mailbox->close();
+  const bool failure = status != ZCUBE_ERR_CLOSED;
+  doorbell_watch_.reset();
+  commons_.mailbox->close(why.data());
   wire().close_all();
   // Even a lane that would not close is harmless once the keys are gone.
   if (failure) commons_.registry.clear();
   network_.switchboard.close();
   core_.reset();
+  Secret::leave_thread();
 
-  Outcome ending{failure ? ZCUBE_ERR_SYSTEM : ZCUBE_ERR_CLOSED};
-  try {
-    if (failure) std::rethrow_exception(failure);
-    ending.message = "the engine was closed";
-  } catch (const std::exception& error) {
-    unless_out_of_memory([&] {
-      ending.message = std::string("the engine has stopped: ") + error.what();
-      commons_.log.write(ZCUBE_LOG_ERROR, ending.message);
-    });
-  }
+  if (failure) commons_.log.write(ZCUBE_LOG_ERROR, why.data());
+  Outcome ending{status, kOutOfMemoryText};
+  unless_out_of_memory([&] { ending.message = failure ? why.data() : "the engine was closed"; });
   bool fences_hold = false;
   unless_out_of_memory([&] { fences_hold = !failure && wire().make_visible(true).ok(); });
   end_tickets(ending, fences_hold);
@@ -122,6 +107,7 @@ void Driver::end_tickets(const Outcome& why, bool fences_hold) {
     ticket->remote_quiet = ticket->kind == Transfer::Kind::kRequest ? fences_hold
                                                                     : ticket->op == Op::kRead || ticket->bytes == 0 ||
                                                                           ticket->stage < Transfer::Stage::kMoving;
+    ticket->outcome.message = kOutOfMemoryText;
     unless_out_of_memory([&] { ticket->outcome.message = why.message; });
     unless_out_of_memory([&] { ticket->conclude(); });
     finish(*ticket);
@@ -133,9 +119,6 @@ void Driver::end_tickets(const Outcome& why, bool fences_hold) {
 }
 
 void Driver::loop() {
-  Mailbox& mailbox = *commons_.mailbox;
-  const Poller::Watch doorbell(network_.poller, mailbox.doorbell().fd(), EPOLLIN,
-                               [&](uint32_t) { mailbox.doorbell().clear(); });
   std::vector<WireEvent> wire_events;
   std::vector<CallEvent> call_events;
   for (Time wakeup{}; !core_->closed();) {
@@ -231,12 +214,14 @@ void Driver::poll_inline() {
 }
 
 void Driver::take_requests() {
-  commons_.mailbox->take(requests_);
+  const bool closes = commons_.mailbox->take(requests_);
   for (Mailbox::Request& request : requests_) {
     if (request.ticket != nullptr) live_.push_back(*std::exchange(request.ticket, nullptr));
-    request.action(*core_);
+    const auto& [peer, tag, status, last] = request.refusal;
+    request.action ? request.action(*core_) : core_->fail_part(peer, tag, status, last);
   }
   requests_.clear();
+  if (closes) core_->close();
 }
 
 void Driver::close(LaneId lane) {
@@ -267,7 +252,7 @@ void Driver::report(Ticket& ticket) {
   if (owed == Ticket::Owed::kEventAndWarning) {
     const std::string warning = ticket.unseen_warning();
     if (core_) return core_->report_unseen(ticket.completion(), warning);
-    if (!warning.empty()) commons_.mailbox->warn_after_close(warning);
+    if (!warning.empty()) commons_.mailbox->warn_directly(warning.c_str());
   }
   commons_.events.add(ticket.completion());
 }

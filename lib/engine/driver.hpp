@@ -11,7 +11,7 @@ namespace zcube::detail {
 
 // What the caller's threads and the engine's thread share. All of it is thread-safe.
 struct Commons {
-  explicit Commons(zcube_log_level level) : log(level) {}
+  explicit Commons(const Log& its_log) : log(its_log) {}
 
   const Log log;
   const std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>(log);
@@ -39,7 +39,6 @@ class Driver final : Host, Placer, Helm::Controls {
   Wire& wire() const { return *network_.wire; }
 
  private:
-  void start_thread(const std::vector<unsigned>& cpus);
   void run();
   void loop();
   void sleep_until(Time wakeup);
@@ -75,8 +74,9 @@ class Driver final : Host, Placer, Helm::Controls {
 
   Commons& commons_;
   Network network_;
+  std::optional<Poller::Watch> doorbell_watch_;
   std::optional<Core> core_;
-  std::vector<Mailbox::Request> requests_;
+  std::vector<Mailbox::Request> requests_ = Mailbox::new_queue();
   TicketList live_;  // these two hold a reference to each
   TicketList finished_;
   Time now_{};

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/limits.hpp"
+#include "engine/quiet_thread.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -32,7 +33,7 @@ Engine::Engine(const Settings& settings)
       fence_timeout_(std::chrono::milliseconds(settings.fence_timeout_ms)),
       incarnation_(random_id()),
       first_tag_(random_id()),
-      commons_(settings.log_level),
+      commons_(Log(settings.log_level, cpu_set_of(settings.cpus))),
       driver_(settings, commons_, incarnation_, random_id()),
       poll_time_(driver_.wire().limits().poll_time),
       address_(driver_.network().address(incarnation_).text()) {
@@ -53,7 +54,7 @@ void Engine::shut_down() {
 }
 
 void Engine::post(std::function<void(Core&)> action) {
-  if (!commons_.mailbox->post({std::move(action)})) throw engine_closed();
+  if (!commons_.mailbox->post({std::move(action)})) throw commons_.mailbox->closed_error();
 }
 
 void Engine::hand_to_driver(Ticket& ticket, std::function<void(Core&)> action, bool try_inline) {
@@ -63,7 +64,7 @@ void Engine::hand_to_driver(Ticket& ticket, std::function<void(Core&)> action, b
   absl::Cleanup undo = [&] { --commons_.tickets; };
   if (!(try_inline && commons_.helm->try_submit(ticket)) &&
       !commons_.mailbox->post({std::move(action), drivers.get()})) {
-    throw engine_closed();
+    throw commons_.mailbox->closed_error();
   }
   std::move(undo).Cancel();
   std::ignore = drivers.release();
@@ -73,14 +74,20 @@ template <class Question>
 auto Engine::ask(const Question& question) {
   refuse_inside_logger();
   const std::shared_lock visit(visitors_);
-  auto task = std::make_shared<std::packaged_task<std::invoke_result_t<Question, Core&>(Core&)>>(question);
-  auto answer = task->get_future();
-  post([task = std::move(task)](Core& core) { (*task)(core); });
-  try {
-    return answer.get();
-  } catch (const std::future_error&) {
-    throw engine_closed();
-  }
+  std::optional<std::invoke_result_t<Question, Core&>> answer;
+  std::promise<void> promise;
+  const std::future<void> over = promise.get_future();
+  // Kept when the request goes, answered or not. A broken promise would need memory, in a destructor.
+  std::shared_ptr<void> keeper(nullptr, [promise = std::move(promise)](void*) mutable { promise.set_value(); });
+  bool asked = false;
+  post([&, keeper = std::move(keeper)](Core& core) {
+    asked = true;
+    unless_out_of_memory([&] { answer.emplace(question(core)); });
+  });
+  over.wait();
+  if (!asked) throw commons_.mailbox->closed_error();
+  if (!answer) throw std::bad_alloc();
+  return std::move(*answer);
 }
 
 void Engine::check_peer(zcube_peer peer) const {
@@ -92,13 +99,18 @@ void Engine::check_peer(zcube_peer peer) const {
 
 zcube_region Engine::register_memory(const Memory& memory) {
   const std::shared_lock visit(visitors_);
-  return commons_.registry.add(driver_.wire(), *commons_.mailbox, memory, driver_.clock_margin());
+  try {
+    return commons_.registry.add(driver_.wire(), *commons_.mailbox, memory, driver_.clock_margin());
+  } catch (const Error& error) {
+    if (error.status() == ZCUBE_ERR_CLOSED) throw commons_.mailbox->closed_error();
+    throw;
+  }
 }
 
 void Engine::deregister(zcube_region region) {
   refuse_inside_logger();
   const std::shared_lock visit(visitors_);
-  if (!commons_.mailbox->is_open()) throw engine_closed();
+  if (!commons_.mailbox->is_open()) throw commons_.mailbox->closed_error();
   commons_.registry.remove(region, [&] {
     const Ticket::Ref ticket = fence(Fence::kRegion, region, {}, false);
     ticket->wait(kNever);
@@ -114,8 +126,10 @@ zcube_peer Engine::connect(const PeerAddress& address, std::shared_ptr<const Cac
                              " handles from zcube_connect at most: give some up with zcube_disconnect"));
   }
   const zcube_peer peer = ++commons_.last_peer;
-  post([peer, whole = driver_.network().with_other_ports(address)](Core& core) { core.connect(peer, whole); });
   dialled_handles_.emplace(peer, std::move(cache));
+  absl::Cleanup undo = [&] { dialled_handles_.erase(peer); };
+  post([peer, whole = driver_.network().with_other_ports(address)](Core& core) { core.connect(peer, whole); });
+  std::move(undo).Cancel();
   return peer;
 }
 
@@ -141,12 +155,13 @@ std::vector<zcube_path> Engine::paths(zcube_peer peer) {
   return std::move(*found);
 }
 
-void Engine::check_room() const {
+void Engine::check_room() {
   if (commons_.tickets + commons_.events.completions() >= kMaxPendingTransfers) {
     throw Error(ZCUBE_ERR_LIMIT,
                 absl::StrCat("an engine holds ", kMaxPendingTransfers,
                              " pending transfers, requests and unread completion events at most: wait or poll first"));
   }
+  headroom_.check(commons_.tickets);
 }
 
 void Engine::submit(Ticket& ticket) {
@@ -167,7 +182,7 @@ void Engine::submit(Ticket& ticket) {
         ticket, [this, &ticket](Core&) { driver_.submit_urgent(ticket); }, true);
   } catch (...) {
     commons_.registry.unbind(ticket);
-    if (!commons_.mailbox->is_open()) throw engine_closed();
+    if (!commons_.mailbox->is_open()) throw commons_.mailbox->closed_error();
     throw;
   }
 }
@@ -178,12 +193,7 @@ void Engine::cancel_tag(zcube_peer peer, zcube_tag tag) {
 }
 
 void Engine::refuse_part(zcube_peer peer, zcube_tag tag, zcube_status status, bool last) noexcept {
-  try {
-    commons_.mailbox->post({[=](Core& core) { core.fail_part(peer, tag, status, last); }});
-  } catch (const std::bad_alloc&) {
-    // Better to stop than to call that request complete.
-    commons_.mailbox->break_down();
-  }
+  commons_.mailbox->refuse({peer, tag, status, last});
 }
 
 zcube_tag Engine::open_request(Ticket& ticket) {
@@ -211,10 +221,11 @@ zcube_tag Engine::create_tag() {
     throw Error(ZCUBE_ERR_LIMIT,
                 absl::StrCat("an engine holds ", kMaxTags, " live tags at most: retire each with zcube_fence_tag"));
   }
-  const zcube_tag tag = next_tag_++;
-  post([tag](Core& core) { core.add_tag(tag); });
-  live_tags_.insert(tag);
-  return tag;
+  live_tags_.insert(next_tag_);
+  absl::Cleanup undo = [&] { live_tags_.erase(next_tag_); };
+  post([tag = next_tag_](Core& core) { core.add_tag(tag); });
+  std::move(undo).Cancel();
+  return next_tag_++;
 }
 
 void Engine::check_issued(zcube_tag tag) const {
@@ -251,7 +262,9 @@ Ticket::Ref Engine::fence(Fence::Scope scope, uint64_t subject, Duration timeout
 
 zcube_status Engine::poll(Event& event, size_t capacity, Time deadline) {
   const std::shared_lock visit(visitors_);
-  return commons_.events.take(event, capacity, deadline);
+  const zcube_status status = commons_.events.take(event, capacity, deadline);
+  if (status == ZCUBE_ERR_CLOSED) throw commons_.mailbox->closed_error();
+  return status;
 }
 
 Metrics Engine::metrics() {

@@ -5,6 +5,7 @@
 
 #include "engine/cache.hpp"
 #include "engine/driver.hpp"
+#include "engine/headroom.hpp"
 #include "engine/metrics_endpoint.hpp"
 
 namespace zcube::detail {
@@ -53,13 +54,14 @@ class Engine {
   Ticket::Ref fence(Fence::Scope scope, uint64_t subject, Duration timeout, bool report_failure);
   void check_peer(zcube_peer peer) const;
   void check_issued(zcube_tag tag) const;
-  void check_room() const;
+  void check_room();
 
   const Duration transfer_timeout_;
   const Duration fence_timeout_;
   const uint64_t incarnation_;
   const zcube_tag first_tag_;  // random, so that a dead incarnation's tags mean nothing to its successor
   Commons commons_;
+  Headroom headroom_;
   Driver driver_;
   const Duration poll_time_;
   const std::string address_;

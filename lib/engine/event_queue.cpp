@@ -71,6 +71,8 @@ Event EventQueue::remove(Events::iterator event) {
 
 void EventQueue::close() {
   const std::lock_guard lock(mutex_);
+  // What a lack of memory kept `publish` from.
+  events_.splice(events_.end(), hidden_);
   closed_ = true;
   doorbell_.ring();
   arrived_.notify_all();

@@ -1,91 +1,140 @@
 #include "engine/links.hpp"
 
 #include <linux/if.h>
-#include <netlink/cache.h>
-#include <netlink/route/addr.h>
-#include <netlink/route/link.h>
-#include <netlink/route/route.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
-#include <mutex>
 
 #include "base/error.hpp"
 
 namespace zcube::detail {
 namespace {
 
-// libnl counts references to its link types in globals, without a lock.
-std::recursive_mutex libnl_mutex;
+template <class Header>
+const Header* header_of(nlmsghdr& message) {
+  return nlmsg_valid_hdr(&message, sizeof(Header)) != 0 ? static_cast<const Header*>(nlmsg_data(&message)) : nullptr;
+}
 
-template <class Object, class Action>
-void for_each(nl_cache* cache, const Action& action) {
-  for (nl_object* object = nl_cache_get_first(cache); object != nullptr; object = nl_cache_get_next(object)) {
-    action(reinterpret_cast<Object*>(object));
+void apply_link(nlmsghdr& message, std::vector<Netdev>& netdevs) {
+  const auto* link = header_of<ifinfomsg>(message);
+  // Other families tell of a part of a link, such as its place in a bridge.
+  if (link == nullptr || link->ifi_family != AF_UNSPEC) return;
+  auto netdev = std::ranges::lower_bound(netdevs, link->ifi_index, {}, &Netdev::index);
+  const bool known = netdev != netdevs.end() && netdev->index == link->ifi_index;
+  if (message.nlmsg_type == RTM_DELLINK) {
+    if (known) netdevs.erase(netdev);
+    return;
+  }
+  const nlattr* name = nlmsg_find_attr(&message, sizeof *link, IFLA_IFNAME);
+  if (name == nullptr) return;
+  if (!known) netdev = netdevs.insert(netdev, {.index = link->ifi_index});
+  constexpr unsigned kRunning = IFF_UP | IFF_LOWER_UP;
+  netdev->name = nla_get_string(name);
+  netdev->running = (link->ifi_flags & kRunning) == kRunning;
+  netdev->is_loopback = (link->ifi_flags & IFF_LOOPBACK) != 0;
+  if (const nlattr* info = nlmsg_find_attr(&message, sizeof *link, IFLA_LINKINFO)) {
+    const nlattr* kind = nla_find(static_cast<const nlattr*>(nla_data(info)), nla_len(info), IFLA_INFO_KIND);
+    netdev->is_bridge = kind != nullptr && nla_strcmp(kind, "bridge") == 0;
   }
 }
 
-void check(int result) {
-  if (result < 0)
-    throw Error(ZCUBE_ERR_SYSTEM, std::string("cannot read the network's state by netlink: ") + nl_geterror(result));
+void apply_address(nlmsghdr& message, std::vector<Netdev>& netdevs) {
+  const auto* entry = header_of<ifaddrmsg>(message);
+  if (entry == nullptr || (entry->ifa_family != AF_INET && entry->ifa_family != AF_INET6)) return;
+  const auto index = static_cast<int>(entry->ifa_index);
+  const auto netdev = std::ranges::lower_bound(netdevs, index, {}, &Netdev::index);
+  // With both, the second is the far end of a point-to-point link.
+  const nlattr* local = nlmsg_find_attr(&message, sizeof *entry, IFA_LOCAL);
+  if (local == nullptr) local = nlmsg_find_attr(&message, sizeof *entry, IFA_ADDRESS);
+  if (netdev == netdevs.end() || netdev->index != index || local == nullptr) return;
+  const Netdev::Address address{IpAddress::from_bytes(entry->ifa_family, nla_data(local)), entry->ifa_prefixlen};
+  if (message.nlmsg_type == RTM_DELADDR || (entry->ifa_flags & IFA_F_TENTATIVE) != 0) {
+    std::erase(netdev->addresses, address);
+  } else if (!address.address.is_link_local() && std::ranges::count(netdev->addresses, address) == 0) {
+    netdev->addresses.push_back(address);
+  }
 }
 
-void free_manager(nl_cache_mngr* manager) {
-  const std::lock_guard lock(libnl_mutex);
-  nl_cache_mngr_free(manager);
+Netlink::Reader applying_to(std::vector<Netdev>& netdevs) {
+  return [&netdevs](nlmsghdr& message) {
+    if (message.nlmsg_type == RTM_NEWLINK || message.nlmsg_type == RTM_DELLINK) apply_link(message, netdevs);
+    if (message.nlmsg_type == RTM_NEWADDR || message.nlmsg_type == RTM_DELADDR) apply_address(message, netdevs);
+  };
+}
+
+// False if every try met a change, and so may have gaps.
+bool read_netdevs(std::vector<Netdev>& netdevs) {
+  constexpr int kTries = 4;
+  Netlink kernel;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    netdevs.clear();
+    const bool links_whole = kernel.dump(RTM_GETLINK, applying_to(netdevs));
+    if (kernel.dump(RTM_GETADDR, applying_to(netdevs)) && links_whole) return true;
+  }
+  return false;
+}
+
+// The netdev of the route's first hop, or 0.
+int first_hop(nlmsghdr& route) {
+  if (const nlattr* hops = nlmsg_find_attr(&route, sizeof(rtmsg), RTA_MULTIPATH))
+    return static_cast<const rtnexthop*>(nla_data(hops))->rtnh_ifindex;
+  const nlattr* out = nlmsg_find_attr(&route, sizeof(rtmsg), RTA_OIF);
+  return out == nullptr ? 0 : static_cast<int>(nla_get_u32(out));
+}
+
+Fd create_timer() {
+  Fd timer(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  if (!timer) throw_system_error("create a timer");
+  return timer;
+}
+
+// 0 stops it. Either way it is no longer readable.
+void set_timer(const Fd& timer, std::chrono::nanoseconds delay) {
+  const itimerspec once{.it_value = {.tv_nsec = delay.count()}};
+  timerfd_settime(timer.get(), 0, &once, nullptr);
 }
 
 }  // namespace
 
-Links::Links(Poller& poller) : poller_(poller) { subscribe(); }
-
-void Links::subscribe() {
-  const std::lock_guard lock(libnl_mutex);
-  nl_cache_mngr* raw = nullptr;
-  check(nl_cache_mngr_alloc(nullptr, NETLINK_ROUTE, 0, &raw));
-  std::shared_ptr<nl_cache_mngr> manager(raw, free_manager);
-  check(nl_cache_mngr_add(raw, "route/link", nullptr, nullptr, &link_cache_));
-  check(nl_cache_mngr_add(raw, "route/addr", nullptr, nullptr, &address_cache_));
-  watch_.emplace(poller_, nl_cache_mngr_get_fd(raw), EPOLLIN, [this](uint32_t) { update(); });
-  manager_ = std::move(manager);
-  read_caches();
+Links::Links(Poller& poller)
+    : timer_(create_timer()),
+      events_watch_(poller, events_.fd(), EPOLLIN, [this](uint32_t) { update(); }),
+      timer_watch_(poller, timer_.get(), EPOLLIN, [this](uint32_t) { reload(); }) {
+  if (!read_netdevs(netdevs_)) reload_soon();
 }
 
 void Links::update() {
-  const std::lock_guard lock(libnl_mutex);
+  constexpr int kEventsPerTurn = 256;
   changed_ = true;
-  // An error means that events were lost.
-  if (nl_cache_mngr_data_ready(manager_.get()) < 0) return subscribe();
-  read_caches();
+  try {
+    for (int count = 0; count < kEventsPerTurn && events_.receive(applying_to(netdevs_));) ++count;
+  } catch (const std::exception&) {
+    reload_soon();
+  }
 }
 
-void Links::read_caches() {
-  netdevs_.clear();
-  for_each<rtnl_link>(link_cache_, [&](rtnl_link* link) {
-    const char* name = rtnl_link_get_name(link);
-    const char* type = rtnl_link_get_type(link);
-    const bool is_bridge = type != nullptr && std::strcmp(type, "bridge") == 0;
-    // The cache also holds partial copies of a link, one for each address family.
-    if (name == nullptr || (rtnl_link_get_family(link) != AF_UNSPEC && !is_bridge)) return;
-    const unsigned flags = rtnl_link_get_flags(link);
-    constexpr unsigned kRunning = IFF_UP | IFF_LOWER_UP;
-    netdevs_.push_back(
-        {rtnl_link_get_ifindex(link), name, (flags & kRunning) == kRunning, (flags & IFF_LOOPBACK) != 0, is_bridge});
-  });
-  std::ranges::sort(netdevs_, {}, &Netdev::index);
-  for_each<rtnl_addr>(address_cache_, [&](rtnl_addr* entry) {
-    const auto netdev = std::ranges::lower_bound(netdevs_, rtnl_addr_get_ifindex(entry), {}, &Netdev::index);
-    const nl_addr* local = rtnl_addr_get_local(entry);
-    const int family = rtnl_addr_get_family(entry);
-    if (netdev == netdevs_.end() || netdev->index != rtnl_addr_get_ifindex(entry) || local == nullptr ||
-        (family != AF_INET && family != AF_INET6) || (rtnl_addr_get_flags(entry) & IFA_F_TENTATIVE) != 0) {
-      return;
-    }
-    const IpAddress address = IpAddress::from_bytes(family, nl_addr_get_binary_addr(local));
-    if (!address.is_link_local())
-      netdev->addresses.push_back({address, static_cast<uint8_t>(rtnl_addr_get_prefixlen(entry))});
-  });
+void Links::reload_soon() {
+  if (!std::exchange(reload_due_, true)) set_timer(timer_, 1ms);
+}
+
+void Links::reload() {
+  constexpr auto kRetry = 100ms;
+  set_timer(timer_, kRetry);
+  try {
+    // Events from before a gap would undo what came in it.
+    while (events_.receive(applying_to(netdevs_))) changed_ = true;
+    std::vector<Netdev> fresh;
+    if (!read_netdevs(fresh)) return;
+    netdevs_ = std::move(fresh);
+    changed_ = true;
+    reload_due_ = false;
+    set_timer(timer_, {});
+  } catch (const std::exception&) {
+    // As with no descriptor free. The timer is running.
+  }
 }
 
 const Netdev* Links::named(const std::string& name) const {
@@ -102,28 +151,18 @@ const Netdev* Links::holding(const IpAddress& address) const {
 }
 
 const Netdev* Links::with_default_route() const {
-  const std::lock_guard lock(libnl_mutex);
-  const std::unique_ptr<nl_sock, decltype(&nl_socket_free)> socket(nl_socket_alloc(), nl_socket_free);
-  nl_cache* routes = nullptr;
-  if (!socket || nl_connect(socket.get(), NETLINK_ROUTE) < 0 ||
-      rtnl_route_alloc_cache(socket.get(), AF_UNSPEC, 0, &routes) < 0) {
-    return nullptr;
-  }
   const Netdev* best = nullptr;
   std::pair<int, uint32_t> best_rank{INT_MAX, 0};
-  for_each<rtnl_route>(routes, [&](rtnl_route* route) {
-    if (rtnl_route_get_table(route) != RT_TABLE_MAIN || nl_addr_get_prefixlen(rtnl_route_get_dst(route)) != 0 ||
-        rtnl_route_get_nnexthops(route) == 0) {
-      return;
-    }
-    const auto netdev =
-        std::ranges::find(netdevs_, rtnl_route_nh_get_ifindex(rtnl_route_nexthop_n(route, 0)), &Netdev::index);
-    const std::pair<int, uint32_t> rank{rtnl_route_get_family(route), rtnl_route_get_priority(route)};
+  Netlink().dump(RTM_GETROUTE, [&](nlmsghdr& message) {
+    const auto* route = header_of<rtmsg>(message);
+    if (route == nullptr || route->rtm_table != RT_TABLE_MAIN || route->rtm_dst_len != 0) return;
+    const auto netdev = std::ranges::find(netdevs_, first_hop(message), &Netdev::index);
+    const nlattr* priority = nlmsg_find_attr(&message, sizeof *route, RTA_PRIORITY);
+    const std::pair<int, uint32_t> rank{route->rtm_family, priority == nullptr ? 0 : nla_get_u32(priority)};
     if (netdev == netdevs_.end() || netdev->is_loopback || netdev->addresses.empty() || rank >= best_rank) return;
     best = &*netdev;
     best_rank = rank;
   });
-  nl_cache_free(routes);
   return best;
 }
 

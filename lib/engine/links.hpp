@@ -1,15 +1,10 @@
 #pragma once
 
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/ip_address.hpp"
-#include "wire/poller.hpp"
-
-struct nl_cache;
-struct nl_cache_mngr;
+#include "engine/netlink.hpp"
 
 namespace zcube::detail {
 
@@ -17,6 +12,7 @@ struct Netdev {
   struct Address {
     IpAddress address;
     uint8_t prefix_bits = 0;
+    bool operator==(const Address&) const = default;
   };
   int index = 0;
   std::string name;
@@ -26,8 +22,8 @@ struct Netdev {
   std::vector<Address> addresses;  // usable now, and not link-local
 };
 
-// The host's netdevs and addresses, kept current from netlink's events. It never asks the kernel again, because
-// asking waits for the lock that a link change holds.
+// The host's netdevs and addresses, kept current from netlink's events. It asks the kernel again only when events
+// were lost, because asking waits for the lock that a link change holds. While it cannot ask, it keeps what it knows.
 class Links {
  public:
   explicit Links(Poller& poller);
@@ -40,16 +36,16 @@ class Links {
   bool take_changed() { return std::exchange(changed_, false); }
 
  private:
-  void subscribe();
   void update();
-  void read_caches();
+  void reload();
+  void reload_soon();
 
-  Poller& poller_;
-  std::shared_ptr<nl_cache_mngr> manager_;
-  nl_cache* link_cache_ = nullptr;  // the manager owns both
-  nl_cache* address_cache_ = nullptr;
-  std::optional<Poller::Watch> watch_;
-  std::vector<Netdev> netdevs_;
+  Netlink events_{RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+  const Fd timer_;
+  const Poller::Watch events_watch_;
+  const Poller::Watch timer_watch_;
+  std::vector<Netdev> netdevs_;  // by index
+  bool reload_due_ = false;
   bool changed_ = false;
 };
 

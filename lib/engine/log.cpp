@@ -4,9 +4,11 @@
 
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <memory>
 #include <mutex>
+
+#include "base/fork_delay.hpp"
+#include "engine/standard_error.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -38,17 +40,15 @@ bool Log::wants(zcube_log_level level) const {
   return level <= (chosen == kNoLogger ? level_ : chosen);
 }
 
-void Log::write(zcube_log_level level, const std::string& line) const {
+void Log::write(zcube_log_level level, const char* line) const {
   constexpr std::array kNames = {"error", "warning", "info", "debug", "trace"};
   if (!wants(level)) return;
+  const ForkDelay::Pause pause;
   const std::lock_guard lock(logger_mutex);
   if (!wants(level)) return;
-  if (logger_function == nullptr) {
-    std::fprintf(stderr, "zcube %s: %s\n", kNames.at(level), line.c_str());
-    return;
-  }
+  if (logger_function == nullptr) return write_standard_error(kNames.at(level), line, cpus_);
   logging = true;
-  logger_function(logger_user, level, line.c_str());
+  logger_function(logger_user, level, line);
   logging = false;
 }
 

@@ -1,6 +1,7 @@
 // The process-wide logger.
 #pragma once
 
+#include <sched.h>
 #include <zcube/zcube.h>
 
 #include <string>
@@ -13,13 +14,16 @@ bool inside_logger();
 
 class Log {
  public:
-  // The level applies while lines go to standard error.
-  explicit Log(zcube_log_level level) : level_(level) {}
+  // The level applies while lines go to standard error, and `cpus` to the thread that this may need.
+  explicit Log(zcube_log_level level, const cpu_set_t& cpus = {}) : level_(level), cpus_(cpus) {}
   bool wants(zcube_log_level level) const;
-  void write(zcube_log_level level, const std::string& line) const;
+  // These work with no memory left.
+  void write(zcube_log_level level, const char* line) const;
+  void write(zcube_log_level level, const std::string& line) const { write(level, line.c_str()); }
 
  private:
   zcube_log_level level_;
+  cpu_set_t cpus_;
 };
 
 }  // namespace zcube::detail

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/error.hpp"
 #include "engine/log.hpp"
 #include "wire/poller.hpp"
 
@@ -17,72 +19,118 @@ class Ticket;
 // Requests on their way to the engine's thread, in order. Tickets share it, so that they can outlive the engine.
 class Mailbox {
  public:
+  // A transfer with the tag was not submitted.
+  struct Refusal {
+    zcube_peer peer = 0;
+    zcube_tag tag = 0;
+    zcube_status status = ZCUBE_OK;
+    bool last = false;
+    bool operator==(const Refusal&) const = default;
+  };
   struct Request {
-    std::function<void(Core&)> action;
-    Ticket* ticket = nullptr;  // if set, the engine's thread takes over one reference, and must end it
+    std::function<void(Core&)> action;  // empty for a refusal
+    Ticket* ticket = nullptr;           // if set, the engine's thread takes over one reference, and must end it
+    Refusal refusal;
   };
 
-  explicit Mailbox(Log log) : log_(log) {}
+  explicit Mailbox(const Log& log) : log_(log) {}
 
   // False once the engine has stopped.
   bool post(Request request) {
     const std::lock_guard lock(mutex_);
     if (!doorbell_) return false;
+    if (requests_.capacity() - requests_.size() <= kRefusalRoom)
+      requests_.reserve(2 * (requests_.size() + kRefusalRoom));
     requests_.push_back(std::move(request));
-    empty_.store(false, std::memory_order_release);
-    if (std::exchange(sleeping_, false)) doorbell_->ring();
+    rouse();
     return true;
   }
-  // For what the engine can no longer report. A million handles may have the same to say.
-  void warn_after_close(const std::string& line) {
+  // Has room set aside, since a lack of memory may be why the transfer was refused.
+  void refuse(const Refusal& refusal) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (!doorbell_) return;
+    try {
+      // A caller that tries again and again takes one place.
+      if (requests_.empty() || refusal.last || requests_.back().refusal != refusal)
+        requests_.push_back({.refusal = refusal});
+    } catch (const std::bad_alloc&) {
+      // Better to stop the engine than to call that request complete.
+      broken_ = true;
+    }
+    rouse();
+  }
+  // For what the engine cannot report. A million handles may have the same to say.
+  void warn_directly(const char* line) {
     constexpr uint64_t kMostWarnings = 16;
     log_.write(late_warnings_++ < kMostWarnings ? ZCUBE_LOG_WARNING : ZCUBE_LOG_DEBUG, line);
   }
-  // Makes the engine's thread take another turn.
+  // Makes the engine's thread take another turn. Neither this nor the next needs memory.
   void wake() {
-    post({[](Core&) {}});
-  }
-  // Stops the engine before it acts on another request, and needs no memory.
-  void break_down() {
     const std::lock_guard lock(mutex_);
-    broken_ = true;
-    empty_.store(false, std::memory_order_release);
-    if (doorbell_) doorbell_->ring();
+    rouse();
+  }
+  // The engine closes, after the requests so far.
+  void ask_to_close() {
+    const std::lock_guard lock(mutex_);
+    asked_to_close_ = true;
+    rouse();
   }
   bool empty() const { return empty_.load(std::memory_order_acquire); }
   bool is_open() {
     const std::lock_guard lock(mutex_);
     return doorbell_.has_value();
   }
+  // For a call that comes after the engine has stopped.
+  Error closed_error() {
+    const std::lock_guard lock(mutex_);
+    return {ZCUBE_ERR_CLOSED, why_closed_.data()};
+  }
 
   // The rest is for the engine's thread.
   const Doorbell& doorbell() const { return *doorbell_; }
-  // False if there are requests. Otherwise the next one rings the doorbell.
+  static std::vector<Request> new_queue() {
+    std::vector<Request> queue;
+    queue.reserve(2 * kRefusalRoom);
+    return queue;
+  }
+  // False if there is something to take. Otherwise the next request rings the doorbell.
   bool may_sleep() {
     const std::lock_guard lock(mutex_);
-    return sleeping_ = requests_.empty();
+    return sleeping_ = empty();
   }
-  void take(std::vector<Request>& empty) {
+  // `queue` is from `new_queue`, and empty. Returns true, once, if the engine is to close after these.
+  bool take(std::vector<Request>& queue) {
     const std::lock_guard lock(mutex_);
     if (broken_ && doorbell_) throw std::bad_alloc();
     sleeping_ = false;
-    requests_.swap(empty);
+    requests_.swap(queue);
     empty_.store(true, std::memory_order_release);
+    return std::exchange(asked_to_close_, false);
   }
-  // What has been posted can still be taken.
-  void close() {
+  // Later calls are told `why`. What has been posted can still be taken.
+  void close(std::string_view why) {
     const std::lock_guard lock(mutex_);
+    why.copy(why_closed_.data(), why_closed_.size() - 1);
     doorbell_.reset();
   }
 
  private:
+  static constexpr size_t kRefusalRoom = 256;
+
+  void rouse() {
+    empty_.store(false, std::memory_order_release);
+    if (std::exchange(sleeping_, false) && doorbell_) doorbell_->ring();
+  }
+
   const Log log_;
   std::atomic<uint64_t> late_warnings_{0};
   std::mutex mutex_;
-  std::vector<Request> requests_;
+  std::vector<Request> requests_ = new_queue();
   std::atomic<bool> empty_{true};
   bool sleeping_ = false;
   bool broken_ = false;
+  bool asked_to_close_ = false;
+  std::array<char, 512> why_closed_{};
   std::optional<Doorbell> doorbell_{std::in_place};
 };
 

@@ -41,8 +41,9 @@ void MetricsEndpoint::run() {
     try {
       poller_.dispatch();
     } catch (const std::exception& error) {
-      log_.write(ZCUBE_LOG_INFO, std::string("cannot serve metrics: ") + error.what());
       visits_.clear();
+      unless_out_of_memory(
+          [&] { log_.write(ZCUBE_LOG_INFO, std::string("cannot serve metrics: ") + cause_of(error)); });
     }
     while (!visits_.empty() && visits_.begin()->second.deadline <= Clock::now()) visits_.erase(visits_.begin());
   }

@@ -2,13 +2,33 @@
 
 #include <netdb.h>
 
+#include <cerrno>
+
+#include "base/fork_delay.hpp"
 #include "engine/quiet_thread.hpp"
 
 namespace zcube::detail {
+namespace {
 
-void NameLookups::Mailbox::post(const std::string& name, Answer answer) {
+NameLookups::Answer resolve_name(const NameLookups::Resolver& resolver, const std::string& name) try {
+  NameLookups::Answer answer;
+  const ForkDelay delay(ForkDelay::kLookup);
+  errno = 0;
+  const int error = resolver(name, answer.addresses);
+  if (error == 0) return answer;
+  // A resolver that could not open its files may say that there is no such name.
+  if (is_shortage(errno)) return {.problem = system_failure("look the name up", errno).what(), .may_pass = true};
+  return {.problem = absl::StrCat("the name does not resolve: ", gai_strerror(error)),
+          .may_pass = error == EAI_AGAIN || error == EAI_MEMORY || error == EAI_SYSTEM};
+} catch (const std::bad_alloc&) {
+  return {.problem = kOutOfMemoryText, .may_pass = true};
+}
+
+}  // namespace
+
+void NameLookups::Mailbox::post(Answers& entry) {
   const std::lock_guard lock(mutex);
-  answers[name] = std::move(answer);
+  answers.splice(answers.end(), entry);
   doorbell.ring();
 }
 
@@ -38,23 +58,20 @@ void NameLookups::start_while_there_is_room() {
 }
 
 void NameLookups::start(const std::string& name) {
+  Answers entry{{name, {}}};
   try {
-    start_quiet_thread([mailbox = mailbox_, resolver = resolver_, name] {
-      Answer answer;
-      if (const int error = resolver(name, answer.addresses)) {
-        answer.problem = absl::StrCat("the name does not resolve: ", gai_strerror(error));
-        answer.may_pass = error == EAI_AGAIN || error == EAI_MEMORY || error == EAI_SYSTEM;
-      }
-      mailbox->post(name, std::move(answer));
+    start_quiet_thread([mailbox = mailbox_, resolver = resolver_, entry]() mutable {
+      entry.front().second = resolve_name(resolver, entry.front().first);
+      mailbox->post(entry);
     }).detach();
-  } catch (const std::system_error& error) {
-    mailbox_->post(
-        name, {.problem = absl::StrCat("cannot start a thread to look the name up: ", error.what()), .may_pass = true});
+  } catch (const Error& error) {
+    entry.front().second = {.problem = absl::StrCat(error.what(), ", so the name was not looked up"), .may_pass = true};
+    mailbox_->post(entry);
   }
 }
 
 void NameLookups::take_answers() {
-  std::map<std::string, Answer> answers;
+  Answers answers;
   {
     const std::lock_guard lock(mailbox_->mutex);
     mailbox_->doorbell.clear();

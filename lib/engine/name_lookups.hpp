@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -32,13 +33,15 @@ class NameLookups {
   void forget(CallId call, const std::string& name);
 
  private:
+  // Of one name or more. Its thread gets the entry beforehand, so that it can answer with no memory left.
+  using Answers = std::list<std::pair<std::string, Answer>>;
   // Shared with the threads, which cannot be stopped and so may outlive the engine.
   struct Mailbox {
-    void post(const std::string& name, Answer answer);
+    void post(Answers& entry);
 
     Doorbell doorbell;
     std::mutex mutex;
-    std::map<std::string, Answer> answers;
+    Answers answers;
   };
 
   void start_while_there_is_room();

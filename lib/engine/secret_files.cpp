@@ -42,11 +42,21 @@ void check_contents(const std::string& path, const std::string& text) try {
   reject_at("the secret file " + quote(path), error.what());
 }
 
+// A shortage passes, but a random secret chosen because of it would shut every peer out for good.
+void refuse_shortage(const char* action, int number) {
+  if (is_shortage(number)) throw system_failure(action, number);
+}
+
+std::string why_not_made(int number) {
+  refuse_shortage("make the secret file", number);
+  return errno_text(number);
+}
+
 std::string home_directory() {
   if (const char* home = secure_getenv("HOME"); home != nullptr && home[0] == '/') return home;
   passwd entry{}, *found = nullptr;
   std::array<char, 4096> text{};
-  getpwuid_r(geteuid(), &entry, text.data(), text.size(), &found);
+  refuse_shortage("find the home directory", getpwuid_r(geteuid(), &entry, text.data(), text.size(), &found));
   return found != nullptr && found->pw_dir[0] == '/' ? found->pw_dir : "";
 }
 
@@ -59,18 +69,20 @@ std::string make_secret_file(const std::string& home, const std::string& path) {
   const std::string line = random_secret() + '\n';
   std::string draft = path + ".XXXXXX";
   const int fd = mkostemp(draft.data(), O_CLOEXEC);
-  if (fd < 0) return errno_text(errno);
+  if (fd < 0) return why_not_made(errno);
   const absl::Cleanup remover = [&] {
     close(fd);
     unlink(draft.c_str());
   };
+  errno = 0;
   if (fchmod(fd, 0600) != 0 || fstat(fd, &status) != 0 || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
+    refuse_shortage("make the secret file", errno);
     return "its file system cannot keep a file private";
   }
   errno = ENOSPC;  // for a short write
   if (write(fd, line.data(), line.size()) != static_cast<ssize_t>(line.size()) || fsync(fd) != 0 ||
       (link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST)) {
-    return errno_text(errno);
+    return why_not_made(errno);
   }
   return {};
 }
@@ -128,6 +140,7 @@ FoundSecret default_secret() {
   const std::string path = default_secret_path();
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0) {
+    refuse_shortage("look for the secret file", errno);
     const std::string problem = make_secret_file(home, path);
     if (!problem.empty()) return process_secret(absl::StrCat(quote(path), " cannot be made (", problem, ")"));
   }

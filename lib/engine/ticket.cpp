@@ -56,16 +56,19 @@ void Ticket::detach(void* its_user) {
   detached_user_ = its_user;
   detached_ = true;
   if (!one_side_gone_.exchange(true)) return;
+  absl::Cleanup undo = [&] { detached_ = false; };
   if (!mailbox->post({[event = completion()](Core& core) { core.report_unseen(event, {}); }}))
     throw Error(ZCUBE_ERR_CLOSED, "the engine has been shut down: wait for the handle");
+  std::move(undo).Cancel();
 }
 
-void Ticket::drop() {
+void Ticket::drop() try {
   if (!one_side_gone_.exchange(true) || !fails_unseen()) return;
-  if (mailbox->post(
-          {[failure = completion(), line = unseen_warning()](Core& core) { core.report_unseen(failure, line); }}))
-    return;
-  if (const std::string line = unseen_warning(); !line.empty()) mailbox->warn_after_close(line);
+  const std::string line = unseen_warning();
+  const bool sent = mailbox->post({[failure = completion(), line](Core& core) { core.report_unseen(failure, line); }});
+  if (!sent && !line.empty()) mailbox->warn_directly(line.c_str());
+} catch (const std::bad_alloc&) {
+  mailbox->warn_directly("a transfer failed, nobody waited for it, and there is no memory for its event");
 }
 
 std::string Ticket::unseen_warning() const {

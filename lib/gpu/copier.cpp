@@ -1,5 +1,6 @@
 #include "gpu/copier.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <pthread.h>
 
@@ -28,7 +29,7 @@ void Copier::close(const Channel& channel) {
     if (channel.pool != nullptr) cuda.mem_free_host(channel.pool);
     if (channel.event != nullptr) cuda.event_destroy(channel.event);
     if (channel.stream != nullptr) cuda.stream_destroy(channel.stream);
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     // The context has gone, and these with it.
   }
 }
@@ -42,6 +43,7 @@ uint32_t Copier::enrol(const std::shared_ptr<const Gpu>& gpu) {
     throw Error(ZCUBE_ERR_LIMIT, absl::StrCat("the tcp wire serves ", kMostGpus, " CUDA contexts at most"));
   }
   Channel channel{gpu};
+  absl::Cleanup undo = [&] { close(channel); };
   try {
     const Cuda& cuda = gpu->cuda;
     const Gpu::Scope scope(*gpu);
@@ -53,10 +55,11 @@ uint32_t Copier::enrol(const std::shared_ptr<const Gpu>& gpu) {
                  cuda.mem_host_alloc(&channel.pool, kPinnedBuffers * kBufferBytes, Cuda::kHostAllocPortable));
     }
   } catch (const Error& error) {
-    close(channel);
     throw Error(error.status(), absl::StrCat("cannot prepare to stage GPU memory: ", error.what()));
   }
   const std::lock_guard lock(mutex_);
+  free_buffers_.reserve(kPinnedBuffers);
+  std::move(undo).Cancel();
   for (size_t i = 0; channel.pool != nullptr && i < kPinnedBuffers; ++i) {
     free_buffers_.push_back(static_cast<char*>(channel.pool) + i * kBufferBytes);
   }
@@ -83,11 +86,14 @@ void Copier::take_back_buffer(Copy& copy) {
 
 void Copier::start(Copy& copy) {
   const std::lock_guard lock(mutex_);
+  // So that `finish` needs no memory, for this copy or those before it.
+  if (const size_t most = finished_.size() + queue_.size() + 2; finished_.capacity() < most)
+    finished_.reserve(2 * most);
   try {
     // Started from the engine's thread, so that it inherits the signal mask and the CPUs.
     if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
   } catch (const std::system_error& error) {
-    copy.error = absl::StrCat("cannot start a thread: ", error.what());
+    copy.error = cannot_start_thread(error.code().value()).what();
     return finish(copy);
   }
   queue_.push_back(&copy);
@@ -102,7 +108,9 @@ void Copier::abandon(uint64_t owner) {
 
 std::vector<uint64_t> Copier::take_finished() {
   const std::lock_guard lock(mutex_);
-  return std::exchange(finished_, {});
+  std::vector<uint64_t> owners = finished_;
+  finished_.clear();
+  return owners;
 }
 
 void Copier::finish(Copy& copy) {
@@ -113,6 +121,7 @@ void Copier::finish(Copy& copy) {
 
 void Copier::run() {
   pthread_setname_np(pthread_self(), "zcube-copy");
+  prepare_to_throw();
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
@@ -124,7 +133,8 @@ void Copier::run() {
     try {
       perform(copy);
     } catch (const std::exception& error) {
-      copy.error = error.what();
+      copy.error = kOutOfMemoryText;
+      unless_out_of_memory([&] { copy.error = cause_of(error); });
     }
     lock.lock();
     running_ = nullptr;

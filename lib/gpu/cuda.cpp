@@ -3,19 +3,18 @@
 #include <absl/strings/str_cat.h>
 #include <dlfcn.h>
 
+#include <atomic>
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/fork_delay.hpp"
 
 namespace zcube::detail {
 namespace {
 
 constexpr const char* kLibrary = "libcuda.so.1";
 
-std::optional<Cuda> find_functions() {
-  // Never closed, so that the functions stay valid.
-  void* library = dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return std::nullopt;
+std::optional<Cuda> find_functions(void* library) {
   const auto find = [&]<class Function>(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(dlsym(library, name));
     return function != nullptr;
@@ -44,16 +43,25 @@ std::optional<Cuda> find_functions() {
   return complete ? std::optional(cuda) : std::nullopt;
 }
 
+// Asked until it is there, because the process may load the driver after its first call to us.
+const Cuda* loaded_driver() {
+  static std::atomic<const Cuda*> found = nullptr;
+  if (found != nullptr) return found;
+  const ForkDelay delay;
+  // Never closed, so that the functions stay valid.
+  void* library = dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  static const std::optional<Cuda> cuda = find_functions(library);
+  if (cuda) found = &*cuda;
+  return found;
+}
+
 }  // namespace
 
 const Cuda* Cuda::running() {
-  // Asked each time, because the process may load the driver after its first call to us.
-  void* library = dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return nullptr;
-  static const std::optional<Cuda> cuda = find_functions();
-  dlclose(library);
+  const Cuda* cuda = loaded_driver();
   Context current = nullptr;
-  return cuda && cuda->ctx_get_current(&current) == kSuccess ? &*cuda : nullptr;
+  return cuda != nullptr && cuda->ctx_get_current(&current) == kSuccess ? cuda : nullptr;
 }
 
 std::string Cuda::describe(const char* call, Result result) const {

@@ -1,5 +1,6 @@
 #include "wire/poller.hpp"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -10,15 +11,31 @@
 
 namespace zcube::detail {
 
-void throw_system_error(const std::string& action) {
-  const int number = errno;
-  const char* fix = number == EMFILE ? "; raise the limit on open files (ulimit -n)" : "";
-  throw Error(number == ENOMEM ? ZCUBE_ERR_NO_MEMORY : ZCUBE_ERR_SYSTEM,
-              "cannot " + action + ": " + errno_text(number) + fix);
+void throw_system_error(const std::string& action) { throw system_failure(action, errno); }
+
+Fd::Fd(int fd) : fd_(fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return;
+  fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int cause = errno;
+  ::close(fd);
+  errno = cause;
 }
 
 Fd::~Fd() {
   if (fd_ >= 0) ::close(fd_);
+}
+
+StandardPlaceholders::StandardPlaceholders() {
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (fcntl(number, F_GETFD) < 0) held_[number] = open("/", O_PATH | O_CLOEXEC);
+  }
+}
+
+StandardPlaceholders::~StandardPlaceholders() {
+  for (const int fd : held_) {
+    // The process may have put a file of its own there meanwhile.
+    if (fd >= 0 && (fcntl(fd, F_GETFL) & O_PATH) != 0) ::close(fd);
+  }
 }
 
 Doorbell::Doorbell() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
@@ -36,7 +53,10 @@ Poller::Watch::Watch(Poller& poller, int fd, uint32_t events, Handler handler)
     : poller_(poller), fd_(fd), events_(events) {
   poller.handlers_.resize(std::max<size_t>(poller.handlers_.size(), fd + 1));
   epoll_event event{.events = events, .data = {.fd = fd}};
-  if (epoll_ctl(poller.epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) throw_system_error("watch a descriptor");
+  if (epoll_ctl(poller.epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
+    if (errno != ENOSPC) throw_system_error("watch a descriptor");
+    throw Error(ZCUBE_ERR_SYSTEM, "cannot watch a descriptor: raise the host's limit, fs.epoll.max_user_watches");
+  }
   poller.handlers_[fd] = std::move(handler);
 }
 
@@ -46,9 +66,9 @@ Poller::Watch::~Watch() {
 }
 
 void Poller::Watch::change(uint32_t events) {
-  if (std::exchange(events_, events) == events) return;
+  if (events_ == events) return;
   epoll_event event{.events = events, .data = {.fd = fd_}};
-  epoll_ctl(poller_.epoll_.get(), EPOLL_CTL_MOD, fd_, &event);
+  if (epoll_ctl(poller_.epoll_.get(), EPOLL_CTL_MOD, fd_, &event) == 0) events_ = events;
 }
 
 Poller::Poller() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {

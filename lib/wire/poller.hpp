@@ -15,7 +15,9 @@ namespace zcube::detail {
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int fd) : fd_(fd) {}
+  // Moves it above the standard descriptors, or else is empty with `errno` set. In a process that has closed one of
+  // those, whatever it prints would go into ours.
+  explicit Fd(int fd);
   Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Fd& operator=(Fd&& other) noexcept {
     std::swap(fd_, other.fd_);
@@ -28,6 +30,19 @@ class Fd {
 
  private:
   int fd_ = -1;
+};
+
+// Takes the numbers of the standard descriptors that are closed, while it lives, for the same reason. It is for the
+// descriptors that other libraries open for us. Reading or writing them still fails.
+class StandardPlaceholders {
+ public:
+  StandardPlaceholders();
+  StandardPlaceholders(const StandardPlaceholders&) = delete;
+  StandardPlaceholders& operator=(const StandardPlaceholders&) = delete;
+  ~StandardPlaceholders();
+
+ private:
+  std::array<int, 3> held_{-1, -1, -1};
 };
 
 // A descriptor that is readable from `ring` until `clear`.
