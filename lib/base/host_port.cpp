@@ -1,7 +1,6 @@
 #include "base/host_port.hpp"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <arpa/inet.h>
@@ -108,7 +107,7 @@ HostPort parse_host_port(std::string_view text) {
 
 std::string PeerAddress::text() const {
   if (incarnation == 0) return endpoint.text();
-  std::string text = absl::StrFormat("%s/%016x", endpoint.text(), incarnation);
+  std::string text = absl::StrCat(endpoint.text(), "/", absl::Hex(incarnation, absl::kZeroPad16));
   for (const HostPort& other : others) {
     absl::StrAppend(&text, "+", absl::StrReplaceAll(other.host, {{":", "-"}}));
     if (other.port != endpoint.port) absl::StrAppend(&text, "@", other.port);

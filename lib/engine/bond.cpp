@@ -5,6 +5,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "base/folder.hpp"
 #include "base/limits.hpp"
 
 namespace zcube::detail {
@@ -19,9 +20,7 @@ std::optional<Bond> bond_under(const std::string& netdev, const std::string& sys
     return bond;
   }
   constexpr std::string_view kLower = "lower_";
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
-    const std::string name = entry.path().filename();
+  for (const std::string& name : names_in(folder)) {
     if (!name.starts_with(kLower)) continue;
     if (std::optional<Bond> bond = bond_under(name.substr(kLower.size()), sysfs)) return bond;
   }

@@ -1,6 +1,6 @@
 #include "engine/pci.hpp"
 
-#include <absl/strings/str_format.h>
+#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <charconv>
@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/folder.hpp"
 
 namespace zcube::detail {
 namespace {
@@ -29,7 +30,8 @@ std::optional<std::string> normal_form(std::string text) {
       !field(function, 7, '\0')) {
     return std::nullopt;
   }
-  return absl::StrFormat("%04x:%02x:%02x.%x", domain, bus, device, function);
+  return absl::StrCat(absl::Hex(domain, absl::kZeroPad4), ":", absl::Hex(bus, absl::kZeroPad2), ":",
+                      absl::Hex(device, absl::kZeroPad2), ".", absl::Hex(function));
 }
 
 std::string first_word(const fs::path& file) {
@@ -81,10 +83,9 @@ std::vector<PciDevice> PciTree::alike(const PciDevice& device) const {
   const auto kind = [](const fs::path& folder) { return first_word(folder / "vendor") + first_word(folder / "class"); };
   const std::string wanted = kind(all / device.address);
   std::vector<PciDevice> found;
-  std::error_code missing;
-  for (const fs::directory_entry& entry : fs::directory_iterator(all, missing)) {
-    if (kind(entry.path()) != wanted) continue;
-    if (std::optional<PciDevice> other = read_device(entry.path())) found.push_back(std::move(*other));
+  for (const std::string& name : names_in(all)) {
+    if (kind(all / name) != wanted) continue;
+    if (std::optional<PciDevice> other = read_device(all / name)) found.push_back(std::move(*other));
   }
   std::ranges::sort(found, {}, &PciDevice::address);
   return found;

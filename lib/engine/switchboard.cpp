@@ -85,8 +85,7 @@ void Switchboard::connection_failed(CallId id, Line& line, int error) {
     return end(id, CallEvent::Kind::kRefused,
                "the connection was refused; check that the peer is running and listens there");
   }
-  end(id, CallEvent::Kind::kFailed,
-      errno_text(line.error) + (line.error == EMFILE ? " at this end; raise the limit on open files (ulimit -n)" : ""));
+  end(id, CallEvent::Kind::kFailed, (line.error == EMFILE ? "at this end: " : "") + errno_text(line.error));
 }
 
 bool Switchboard::add(CallId id, Line& line, Fd socket, const IpAddress& remote) {

@@ -1,3 +1,6 @@
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include <nlohmann/json.hpp>
 
 #include "metrics/names.hpp"
@@ -6,40 +9,60 @@
 namespace zcube::detail {
 namespace {
 
-using Json = nlohmann::ordered_json;
+// The JSON library gets only single values. Its arrays and objects allocate in their destructors, and so would end a
+// process that has no memory left.
+std::string scalar(const nlohmann::json& value) {
+  return value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+}
 
-Json with_traffic(Json object, const Traffic& traffic, Time now) {
-  for (const Figure<Traffic>& figure : kTrafficFigures) object[figure.name] = traffic.*figure.field;
-  object["bytes_per_second"] = traffic.bytes_per_second(now);
-  object["chunk_latency"] = {{"counts", traffic.latencies}, {"sum_seconds", seconds(traffic.latency_sum)}};
-  return object;
+template <class Items>
+std::string json_array(const Items& items) {
+  return absl::StrCat("[", absl::StrJoin(items, ","), "]");
+}
+
+class JsonObject {
+ public:
+  JsonObject& add(const char* name, const nlohmann::json& value) { return nest(name, scalar(value)); }
+  JsonObject& nest(const char* name, const std::string& text) {
+    absl::StrAppend(&members_, members_.empty() ? "\"" : ",\"", name, "\":", text);
+    return *this;
+  }
+  std::string text() const { return absl::StrCat("{", members_, "}"); }
+
+ private:
+  std::string members_;
+};
+
+std::string with_traffic(JsonObject& object, const Traffic& traffic, Time now) {
+  for (const Figure<Traffic>& figure : kTrafficFigures) object.add(figure.name, traffic.*figure.field);
+  JsonObject latency;
+  latency.nest("counts", json_array(traffic.latencies)).add("sum_seconds", seconds(traffic.latency_sum));
+  return object.add("bytes_per_second", traffic.bytes_per_second(now)).nest("chunk_latency", latency.text()).text();
 }
 
 }  // namespace
 
 std::string metrics_as_json(const Metrics& metrics) {
-  Json all{{"wire", metrics.counters.wire}};
-  for (const Figure<zcube_counters>& figure : kEngineFigures) all[figure.name] = metrics.counters.*figure.field;
-  for (size_t bucket = 0; bucket + 1 < Traffic::kBuckets; ++bucket) {
-    all["chunk_latency_bounds_seconds"].push_back(seconds(Traffic::bound(bucket)));
-  }
-  Json ports = Json::array(), paths = Json::array();
+  JsonObject all;
+  all.add("wire", metrics.counters.wire);
+  for (const Figure<zcube_counters>& figure : kEngineFigures) all.add(figure.name, metrics.counters.*figure.field);
+  std::vector<std::string> bounds, ports, paths;
+  for (size_t bucket = 0; bucket + 1 < Traffic::kBuckets; ++bucket)
+    bounds.push_back(scalar(seconds(Traffic::bound(bucket))));
   for (const Metrics::Port& port : metrics.ports) {
-    ports.push_back(
-        with_traffic({{"port", ports.size()}, {"address", port.address}, {"up", port.up}}, port.traffic, metrics.now));
+    JsonObject object;
+    object.add("port", ports.size()).add("address", port.address).add("up", port.up);
+    ports.push_back(with_traffic(object, port.traffic, metrics.now));
   }
   for (const Metrics::Path& path : metrics.paths) {
-    paths.push_back(with_traffic({{"peer", path.peer},
-                                  {"handle", path.handle},
-                                  {"path", path.fields.name},
-                                  {"up", path.fields.state == ZCUBE_PATH_UP},
-                                  {"weight", path.fields.weight},
-                                  {"round_trip_seconds", static_cast<double>(path.fields.round_trip_ns) * 1e-9}},
-                                 path.traffic, metrics.now));
+    JsonObject object;
+    object.add("peer", path.peer).add("handle", path.handle).add("path", path.fields.name);
+    object.add("up", path.fields.state == ZCUBE_PATH_UP).add("weight", path.fields.weight);
+    object.add("round_trip_seconds", static_cast<double>(path.fields.round_trip_ns) * 1e-9);
+    paths.push_back(with_traffic(object, path.traffic, metrics.now));
   }
-  all["ports"] = std::move(ports);
-  all["paths"] = std::move(paths);
-  return all.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+  all.nest("chunk_latency_bounds_seconds", json_array(bounds));
+  return all.nest("ports", json_array(ports)).nest("paths", json_array(paths)).text() + "\n";
 }
 
 }  // namespace zcube::detail

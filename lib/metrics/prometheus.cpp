@@ -12,7 +12,7 @@ std::string label(const char* name, std::string_view value) {
   std::string text = absl::StrCat(name, "=\"");
   for (const char letter : value) {
     if (letter < ' ' || letter > '~') {
-      absl::StrAppendFormat(&text, "\\\\x%02x", static_cast<unsigned char>(letter));
+      absl::StrAppend(&text, "\\\\x", absl::Hex(static_cast<unsigned char>(letter), absl::kZeroPad2));
       continue;
     }
     if (letter == '"' || letter == '\\') text += '\\';
@@ -21,7 +21,12 @@ std::string label(const char* name, std::string_view value) {
   return text + '"';
 }
 
-std::string real(double value) { return absl::StrFormat("%.12g", value); }
+// StrFormat would allocate in a destructor, and so end a process that has no memory left.
+std::string real(double value) {
+  std::array<char, 32> text{};
+  absl::SNPrintF(text.data(), text.size(), "%.12g", value);
+  return text.data();
+}
 
 // Returns the family's full name.
 std::string begin_family(std::string& page, const std::string& name, const std::string& type, const char* help) {

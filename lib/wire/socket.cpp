@@ -104,7 +104,7 @@ Listener::Listener(Poller& poller, Fd socket, Handler handler, std::function<boo
       watch_(poller, socket_.get(), EPOLLIN | EPOLLET, [this](uint32_t) { accept_some(); }) {
   SocketAddress local;
   socklen_t size = sizeof local;
-  getsockname(socket_.get(), local.get(), &size);
+  if (getsockname(socket_.get(), local.get(), &size) != 0) throw_system_error("learn a listener's port");
   port_ = local.port();
 }
 

@@ -39,8 +39,8 @@ struct Channel {
     return item;
   }
 
+  std::deque<Item> items;  // first, since making it may throw
   const int descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-  std::deque<Item> items;
 };
 
 bool permits(const ibv_pd* domain, uint32_t key, uint64_t address, uint64_t length, unsigned access);

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/folder.hpp"
 #include "wire/verbs/device.hpp"
 #include "wire/verbs/gid_table.hpp"
 
@@ -53,11 +54,10 @@ std::vector<std::string> netdevs_in_sysfs(const ibv_device& device, uint8_t port
   std::vector<std::string> names;
   // The last resort, since SoftRoCE's parent may be in another namespace, and its name may mean another netdev here.
   if (std::string parent; !has_gids && std::ifstream(folder / "parent") >> parent) names.push_back(parent);
-  std::error_code none;
-  for (const auto& entry : std::filesystem::directory_iterator(folder / "device/net", none)) {
+  for (const std::string& name : names_in(folder / "device/net")) {
     int number = 0;
-    std::ifstream(entry.path() / "dev_port") >> number;
-    if (number + 1 == port) names.push_back(entry.path().filename());
+    std::ifstream(folder / "device/net" / name / "dev_port") >> number;
+    if (number + 1 == port) names.push_back(name);
   }
   return names;
 }
