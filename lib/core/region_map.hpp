@@ -23,8 +23,6 @@ constexpr uint32_t kHostMemory = 0x400;
 constexpr uint32_t kNeedsFlush = 0x800;
 constexpr uint32_t kToldRights = kRemoteRights | kHostMemory | kNeedsFlush;
 
-using RegionIds = absl::InlinedVector<uint64_t, 2>;
-
 struct Region {
   uint64_t id = 0;
   uint64_t base = 0;

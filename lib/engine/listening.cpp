@@ -14,6 +14,8 @@ std::vector<IpAddress> addresses_to_listen_on(const HostPort& listen) {
   if (listen.host.empty()) return {IpAddress{.version = 6}, IpAddress{.version = 4}};
   std::vector<SocketAddress> found;
   if (const int error = look_up(listen.host, found)) {
+    if (error == EAI_MEMORY) throw std::bad_alloc();
+    if (error == EAI_SYSTEM) throw_system_error("look up " + quote(listen.host));
     throw Error(ZCUBE_ERR_CONFIG, "cannot listen on " + quote(listen.host) + ": " + gai_strerror(error));
   }
   std::vector<IpAddress> addresses(found.size());

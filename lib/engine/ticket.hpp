@@ -44,7 +44,6 @@ class Ticket : public Transfer {
   bool report_success = false;
   bool report_failure = false;
   std::atomic<bool> seen{false};  // a wait has returned its failure
-  RegionIds local_regions;        // that it keeps busy
   std::shared_ptr<Mailbox> mailbox;
   std::shared_ptr<Helm> helm;  // if set, a waiter polls for the completion itself, up to `poll_until`
   Time poll_until{};

@@ -14,7 +14,7 @@ Fd resetting(Fd socket) {
 
 }  // namespace
 
-PortSockets::PortSockets(Poller& /*poller*/, Options options, Handlers handlers)
+PortSockets::PortSockets(Options options, Handlers handlers)
     : options_(std::move(options)), handlers_(std::move(handlers)), ports_(options_.ports) {
   if (options_.share_listener) options_.acceptor.on_lane = std::bind_front(&PortSockets::greet, this, 0);
 }

@@ -26,7 +26,7 @@ class PortSockets {
     std::function<void(LaneId)> close;
   };
 
-  PortSockets(Poller& poller, Options options, Handlers handlers);
+  PortSockets(Options options, Handlers handlers);
 
   // As Wire::bind_port.
   PortInfo bind(unsigned number, const PortBinding& binding, std::string& problem);

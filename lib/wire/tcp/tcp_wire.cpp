@@ -50,8 +50,7 @@ class TcpWire final : public Wire {
       : options_(std::move(options)),
         wake_watch_(poller, wake_.fd(), EPOLLIN, [this](uint32_t) { collect_copies(); }),
         shared_{poller, options_.placer, events, copier_, [this](const std::string& cause) { copy_failed(cause); }},
-        sockets_(poller, options_.sockets,
-                 {std::bind_front(&TcpWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}) {}
+        sockets_(options_.sockets, {std::bind_front(&TcpWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}) {}
 
   const char* name() const override { return "tcp"; }
   WireLimits limits() const override { return kTcpLimits; }

@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/folder.hpp"
 #include "wire/verbs/device.hpp"
 #include "wire/verbs/gid_table.hpp"
 
@@ -21,8 +22,11 @@ namespace zcube::detail {
 namespace {
 
 std::vector<std::filesystem::path> sysfs_entries(const std::filesystem::path& folder) {
-  std::error_code none;
-  return {std::filesystem::directory_iterator(ibv_get_sysfs_path() / folder, none), {}};
+  const std::filesystem::path whole = ibv_get_sysfs_path() / folder;
+  const std::vector<std::string> names = names_in(whole);
+  std::vector<std::filesystem::path> entries(names.size());
+  std::ranges::transform(names, entries.begin(), [&](const std::string& name) { return whole / name; });
+  return entries;
 }
 
 // Of a file such as "4: RNIC", the 4.
@@ -57,6 +61,7 @@ std::vector<OwnAddress> own_addresses() {
     // An IPv4 address may have a label, such as eth0:1, in place of the name.
     const std::string label = entry->ifa_name, name = label.substr(0, label.find(':'));
     const unsigned index = if_nametoindex(name.c_str());
+    if (index == 0 && errno != ENODEV) throw_system_error("look up the netdev " + quote(name));
     if (index == 0) continue;
     addresses.push_back({index, name,
                          family == AF_PACKET ? default_gid(reinterpret_cast<sockaddr_ll*>(entry->ifa_addr)->sll_addr)
@@ -70,9 +75,8 @@ std::vector<std::string> netdevs_in_sysfs(const std::filesystem::path& folder, u
   std::vector<std::string> names;
   // The last resort, since SoftRoCE's parent may be in another namespace, and its name may mean another netdev here.
   if (std::string parent; !has_gids && std::ifstream(folder / "parent") >> parent) names.push_back(parent);
-  std::error_code none;
-  for (const auto& entry : std::filesystem::directory_iterator(folder / "device/net", none)) {
-    if (first_word<int>(entry.path() / "dev_port") + 1 == port) names.push_back(entry.path().filename());
+  for (const std::string& name : names_in(folder / "device/net")) {
+    if (first_word<int>(folder / "device/net" / name / "dev_port") + 1 == port) names.push_back(name);
   }
   return names;
 }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/fork_delay.hpp"
 #include "wire/verbs/gid_table.hpp"
 
 namespace zcube::detail {
@@ -42,6 +43,7 @@ ibv_gid_entry find_gid(const Device& device, uint8_t port, int netdev_index, con
 
 RouteSearch::RouteSearch(rdma_event_channel* channel, uint64_t context, const IpAddress& from, const IpAddress& to,
                          uint8_t traffic_class) {
+  const ForkDelay delay;
   rdma_cm_id* id = nullptr;
   check_step(rdma_create_id(channel, &id, reinterpret_cast<void*>(context), RDMA_PS_TCP), "create an RDMA id");
   id_.reset(id);
@@ -51,6 +53,11 @@ RouteSearch::RouteSearch(rdma_event_channel* channel, uint64_t context, const Ip
   }
   SocketAddress source(from, 0), destination(to, 0);
   check_step(rdma_resolve_addr(id, source.get(), destination.get(), kResolveTimeoutMs), "resolve the peer's address");
+}
+
+RouteSearch::~RouteSearch() {
+  const ForkDelay delay;
+  id_.reset();
 }
 
 std::optional<Route> RouteSearch::handle(rdma_cm_event_type event, int status, const Device& device, uint8_t port,

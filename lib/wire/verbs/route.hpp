@@ -22,6 +22,7 @@ class RouteSearch {
   // A class of 0 leaves the choice to the host, as in its default_roce_tos.
   RouteSearch(rdma_event_channel* channel, uint64_t context, const IpAddress& from, const IpAddress& to,
               uint8_t traffic_class);
+  ~RouteSearch();
   // Returns the route once it is known.
   std::optional<Route> handle(rdma_cm_event_type event, int status, const Device& device, uint8_t port,
                               int netdev_index);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "base/fork_delay.hpp"
 #include "wire/verbs/verbs_lane.hpp"
 #include "wire/verbs/verbs_memory.hpp"
 
@@ -120,8 +121,7 @@ class VerbsWire final : public Wire {
 VerbsWire::VerbsWire(Poller& poller, const std::vector<RdmaPort>& ports, PortSockets::Options options,
                      const Placer& placer, Warn warn)
     : shared_{poller, placer, events, options.traffic_class},
-      sockets_(poller, std::move(options),
-               {std::bind_front(&VerbsWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}),
+      sockets_(std::move(options), {std::bind_front(&VerbsWire::greet, this), [this](LaneId id) { lanes_.erase(id); }}),
       warn_(std::move(warn)) {
   std::vector<const Device*> port_devices;
   for (const RdmaPort& port : ports) {
@@ -254,6 +254,7 @@ LaneId VerbsWire::greet(unsigned port, Fd socket, const IpAddress& remote) {
 }
 
 void VerbsWire::drain_route_events() {
+  const ForkDelay delay;
   for (rdma_cm_event* raw = nullptr; rdma_get_cm_event(channel_.get(), &raw) == 0;) {
     const rdma_cm_event event = *raw;
     const auto id = reinterpret_cast<LaneId>(raw->id->context);

@@ -15,7 +15,7 @@ class WireEnd {
   static constexpr size_t kBytes = 16 * kKiB;
 
   WireEnd(const Setup& setup, const std::string& wire, const Port& port, uint32_t rights)
-      : engine_(setup.engine(wire, {port.name})), buffer_(engine_, kBytes, rights) {}
+      : engine_(only_through(setup.engine(wire, {port.name}))), buffer_(engine_, kBytes, rights) {}
   // The buffer is busy until its transfers have ended.
   ~WireEnd() { zcube_shutdown(engine_.get()); }
 
@@ -23,6 +23,12 @@ class WireEnd {
   Transfer write(const std::string& host, const WireOffer& offer, Duration limit) const;
 
  private:
+  // Another way round would hide the fault.
+  static SettingFlags only_through(SettingFlags port) {
+    port.values["detours"] = "never";
+    return port;
+  }
+
   Engine engine_;
   Buffer buffer_;
 };
