@@ -11,7 +11,7 @@
 namespace {
 
 std::atomic<uint64_t> allocations{0};
-std::atomic<int64_t> heap_bytes{0};
+std::atomic<int64_t> live_heap_bytes{0};
 std::atomic<int64_t> peak_heap_bytes{0};
 
 }  // namespace
@@ -20,12 +20,12 @@ void* operator new(size_t size) {
   void* memory = malloc(size);
   if (memory == nullptr) throw std::bad_alloc();
   ++allocations;
-  const int64_t now = heap_bytes += malloc_usable_size(memory);
+  const int64_t now = live_heap_bytes += malloc_usable_size(memory);
   if (now > peak_heap_bytes) peak_heap_bytes = now;
   return memory;
 }
 [[gnu::noinline]] void operator delete(void* memory) noexcept {
-  heap_bytes -= malloc_usable_size(memory);
+  live_heap_bytes -= malloc_usable_size(memory);
   free(memory);
 }
 void operator delete(void* memory, size_t /*size*/) noexcept { operator delete(memory); }
@@ -61,7 +61,7 @@ void write_scattered(benchmark::State& state) {
   for (int warm_up = 0; warm_up < 3; ++warm_up) write_all();
 
   allocations = 0;
-  const int64_t heap_before = peak_heap_bytes = heap_bytes.load();
+  const int64_t heap_before = peak_heap_bytes = live_heap_bytes.load();
   while (state.KeepRunning()) write_all();
 
   const auto count = static_cast<double>(segments.size());
