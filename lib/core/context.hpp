@@ -69,6 +69,19 @@ struct CoreOptions {
   size_t work_per_turn = 1024;  // transfers that one long job may deal with, before others get their turn
 };
 
+// The earliest time at which something wants to run again.
+struct Wakeup {
+  Time at = kNever;
+
+  // Whether `time` has come. If not, the wake-up is no later than that.
+  bool due(Time time, Time now) {
+    if (time > now) at = std::min(at, time);
+    return time <= now;
+  }
+  // As soon as everything else has had a turn.
+  void next_turn(Time now) { due(now + 1ns, now); }
+};
+
 class Context {
  public:
   Context(Host& its_host, CoreOptions its_options) : host(its_host), options(std::move(its_options)) {}
@@ -85,6 +98,9 @@ class Context {
   // Before the caller hears that data has arrived.
   Outcome make_visible() { return host.make_visible(std::exchange(unflushed, false)); }
 
+  // Whether a silence has lasted until `time`, leaving out what this engine's own lag can explain.
+  bool silent_until(Time time, Wakeup& wakeup) const { return wakeup.due(time + lag, now); }
+
   void set_deadline(Transfer& transfer, Time deadline);
   Time next_deadline() const { return deadlines_.empty() ? kNever : deadlines_.begin()->first.first; }
   // Takes out a transfer whose deadline has come, if there is one.
@@ -96,6 +112,7 @@ class Context {
   const CoreOptions options;
   Secret secret{options.secret, options.random_seed};
   Time now{};
+  Duration lag{};  // for how long a question may have waited here to go out, or an answer to be read
   PortList ports;
   std::array<Traffic, kMaxPorts> port_traffic{};
   std::array<uint32_t, kMaxPorts> busy_paths{};  // for each port, over all sessions
@@ -114,19 +131,6 @@ class Context {
     unsigned left = 0;
   };
   std::array<Allowance, 4> warnings_{};  // by topic
-};
-
-// The earliest time at which something wants to run again.
-struct Wakeup {
-  Time at = kNever;
-
-  // Whether `time` has come. If not, the wake-up is no later than that.
-  bool due(Time time, Time now) {
-    if (time > now) at = std::min(at, time);
-    return time <= now;
-  }
-  // As soon as everything else has had a turn.
-  void next_turn(Time now) { due(now + 1ns, now); }
 };
 
 template <size_t N>

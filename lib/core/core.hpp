@@ -12,6 +12,7 @@ class Core {
   Core(Host& host, CoreOptions options) : context_(host, std::move(options)) {}
 
   void set_time(Time now) { context_.now = now; }
+  void set_lag(Duration lag) { context_.lag = lag; }
   // First call this before anything but `set_time`. The number of ports never changes.
   void set_ports(const std::vector<PortInfo>& ports);
 

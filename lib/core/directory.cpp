@@ -16,8 +16,11 @@ std::pair<bool, zcube_peer> naming_rank(const Peer& peer) { return {!peer.dialle
 std::array<std::string, 2> places_of(const Link& link, const PortList& ports) {
   std::string addresses;
   for (const PortInfo& port : ports.ports) absl::StrAppend(&addresses, " ", port.address.text());
-  return {"at " + link.endpoint.text() + addresses,
-          absl::StrCat("as ", link.profile.host, " ", link.profile.service, addresses)};
+  const std::string at = "at " + link.endpoint.text() + addresses;
+  // Containers on different hosts can have the same private address and port.
+  const bool on_a_port = std::ranges::count(ports.ports, IpAddress::parse(link.endpoint.host), &PortInfo::address) != 0;
+  if (link.profile.host.empty() && !on_a_port) return {at, at};
+  return {at, absl::StrCat("as ", link.profile.host, " ", link.profile.service, addresses)};
 }
 
 }  // namespace
@@ -67,7 +70,7 @@ void Directory::attach(Peer& peer, Session& session) {
   session.link().name = entry.handles.begin()->second;
   // The caller knows better than the peer where that can be reached from here.
   const std::optional<IpAddress> given = IpAddress::parse(peer.address.endpoint.host);
-  if (given && peer.dialled && !session.link().dialled) session.link().route_to(*given, peer.address.endpoint.port);
+  if (given && peer.dialled) session.reached_at(*given, peer.address.endpoint.port);
   peer.courier ? spent_couriers_.push_back(peer.id) : context_.report(ZCUBE_EVENT_PEER_UP, peer.id);
   if (peer.dialled) session.want_lanes();
   for (const Tallies::Abort& abort : std::exchange(peer.aborts, {})) session.tell_abort(abort);

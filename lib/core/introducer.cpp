@@ -49,7 +49,7 @@ std::string mismatch(const CoreOptions& options, const PortList& our_ports, cons
     return "the introduction is malformed";
   }
   // The routed path needs no port.
-  if (options.limits.lanes_reach_listener && ours.nics == 0) return {};
+  if (options.limits.lanes_reach_listener && ours.nics == 0 && options.detours == Detours::kFailover) return {};
   for (const PortInfo& here : our_ports.ports) {
     for (const PortInfo& there : hello.ports.ports) {
       if (!here.address.known() || !there.address.known() || here.address.version == there.address.version) return {};
@@ -66,7 +66,12 @@ std::string mismatch(const CoreOptions& options, const PortList& our_ports, cons
 void Introducer::reach(Peer& peer) {
   if (peer.dialling_since != kNever) return;
   if (!is_draining(peer.address.incarnation)) {
-    if (Session* session = lasting_session(peer.address.incarnation)) return directory_.attach(peer, *session);
+    if (Session* session = lasting_session(peer.address.incarnation)) {
+      // Only a call can tell where a name leads.
+      const HostPort& endpoint = peer.address.endpoint;
+      if (!session->link().dialled && !IpAddress::parse(endpoint.host)) redial(session->link().id, endpoint);
+      return directory_.attach(peer, *session);
+    }
   }
   peer.dialling_since = context_.now;
   peer.refused_since = kNever;
@@ -123,6 +128,10 @@ void Introducer::redial(SessionId session, const HostPort& endpoint) {
 Peer* Introducer::caller(const Call& call) {
   Peer* peer = directory_.peer(call.peer);
   return peer != nullptr && peer->dialling_since != kNever ? peer : nullptr;
+}
+
+bool Introducer::is_guess(const Call& call, const Peer& peer) {
+  return peer.address.incarnation == 0 && call.endpoint != peer.address.endpoint;
 }
 
 void Introducer::greet(CallId id, Call& call) {
@@ -224,7 +233,7 @@ bool Introducer::turn_away(const Call& call, const std::string& reason) {
         absl::StrCat("cannot talk to what now listens at ", session->link().label, ": ", reason);
     directory_.end_session(*session, {{ZCUBE_ERR_INCOMPATIBLE, message}, true});
   }
-  if (Peer* peer = caller(call)) {
+  if (Peer* peer = caller(call); peer != nullptr && !is_guess(call, *peer)) {
     directory_.give_up(*peer, {ZCUBE_ERR_INCOMPATIBLE, absl::StrCat("cannot talk to ", peer->label(), ": ", reason)});
   }
   return false;
@@ -290,9 +299,8 @@ bool Introducer::on(CallId id, Call& call, const Hello& hello) {
     return false;
   }
   // Without an incarnation to go by, only an engine that listens on every address is surely the one that was meant.
-  if (const Peer* peer = caller(call); call.spare && peer != nullptr && peer->address.incarnation == 0 &&
-                                       call.endpoint != peer->address.endpoint &&
-                                       hello.profile.service_on_ports != call.endpoint.port)
+  if (const Peer* peer = caller(call);
+      peer != nullptr && is_guess(call, *peer) && hello.profile.service_on_ports != call.endpoint.port)
     return false;
   const std::optional<Refusal> refusal = agree(call, hello);
   if (!call.outgoing) {
@@ -313,7 +321,8 @@ bool Introducer::on(CallId /*id*/, Call& call, const Refusal& refusal) {
         *session, {{ZCUBE_ERR_PEER_LOST, absl::StrCat(session->link().label, " has ended the session")}, true});
   }
   Peer* peer = caller(call);
-  if (peer != nullptr && (refusal.kind == Refusal::kIncompatible || refusal.kind == Refusal::kFull)) {
+  if (peer != nullptr && !is_guess(call, *peer) &&
+      (refusal.kind == Refusal::kIncompatible || refusal.kind == Refusal::kFull)) {
     const zcube_status status = refusal.kind == Refusal::kFull ? ZCUBE_ERR_LIMIT : ZCUBE_ERR_INCOMPATIBLE;
     directory_.give_up(*peer, {status, absl::StrCat("cannot talk to ", peer->label(), ": ", reason)});
   } else {
@@ -343,6 +352,7 @@ std::optional<Refusal> Introducer::agree(const Call& call, const Hello& hello) {
   Peer* peer = caller(call);
   if (session != nullptr) {
     session->reintroduced(hello.ports);
+    if (call.outgoing && !call.spare) session->reached_at(call.remote, call.endpoint.port);
     directory_.touch(id);
     if (peer != nullptr) directory_.attach(*peer, *session);
     return std::nullopt;
@@ -357,6 +367,7 @@ std::optional<Refusal> Introducer::agree(const Call& call, const Hello& hello) {
   const std::string label =
       peer != nullptr ? peer->label() : printable((call.outgoing ? call.endpoint : endpoint).text());
   Link link{id, hello.mine, call.incarnation, hello.profile, endpoint, label, call.outgoing};
+  link.by_other_way = call.spare;
   link.route_to(IpAddress::parse(endpoint.host).value_or(call.remote), endpoint.port);
   directory_.start_session(std::move(link), hello.ports, peer);
   return std::nullopt;
@@ -394,7 +405,7 @@ bool Introducer::is_draining(uint64_t incarnation) {
 
 void Introducer::alarm_rang(CallId id) {
   Call& call = calls_.at(id);
-  if (context_.now < call.deadline) {
+  if (call.alarm < call.deadline) {
     alarms_.erase({std::exchange(call.alarm, call.deadline), id});
     alarms_.emplace(call.alarm, id);
     if (!call.remote.known()) unanswered_.push_back(call.peer);
@@ -409,7 +420,7 @@ void Introducer::alarm_rang(CallId id) {
 }
 
 Time Introducer::next_wakeup() const {
-  return std::min({alarms_.empty() ? kNever : alarms_.begin()->first,
+  return std::min({alarms_.empty() ? kNever : alarms_.begin()->first + context_.lag,
                    retries_.empty() ? kNever : retries_.begin()->first,
                    offer_expiries_.empty() ? kNever : offer_expiries_.front().first});
 }
@@ -419,7 +430,7 @@ void Introducer::service() {
     const auto offer = offers_.find(offer_expiries_.front().second);
     if (offer != offers_.end() && offer->second.expires <= context_.now) offers_.erase(offer);
   }
-  while (!alarms_.empty() && alarms_.begin()->first <= context_.now) alarm_rang(alarms_.begin()->second);
+  while (!alarms_.empty() && alarms_.begin()->first + context_.lag <= context_.now) alarm_rang(alarms_.begin()->second);
   for (const zcube_peer id : std::exchange(unanswered_, {})) {
     if (Peer* peer = caller({.peer = id})) dial_other_ways(*peer);
   }

@@ -62,6 +62,8 @@ class Introducer {
   void dial_other_ways(Peer& peer);
   void alarm_rang(CallId id);
   Peer* caller(const Call& call);
+  // Whatever answers may be another engine than the one that was meant.
+  static bool is_guess(const Call& call, const Peer& peer);
   void greet(CallId id, Call& call);
   void say(CallId id, Call& call, const Introduction& message);
   void finish(CallId id);

@@ -62,7 +62,16 @@ void PathKeeper::ports_changed() {
   local_ports_ = context_.ports.ports;
   remote_ports_ = lanes_.remote_ports.ports;
   ideal_ = planner.plan(possible_, same_subnet_);
-  if (ideal_.bulk.empty() || is_routed(ideal_)) port_failure_ = "no allowed path has both of its ports up";
+  if (ideal_.bulk.empty() || is_routed(ideal_))
+    port_failure_ = "no allowed path has both of its ports up, with addresses of one family";
+  ++lanes_.changes;
+}
+
+void PathKeeper::route_changed() {
+  const unsigned routed = lanes_.planner.routed_path();
+  if (!possible_[routed] || lanes_.paths[routed].has_worked) return;
+  lanes_.close_if(CloseReason::kRetired, [&](const Lane& lane) { return lane.own && lane.path == routed; });
+  lanes_.paths[routed] = {};
   ++lanes_.changes;
 }
 
@@ -250,7 +259,7 @@ void PathKeeper::expire_dials() {
     const Duration allowed = !lane.own      ? kLongestHandshake
                              : lane.reached ? kLongestDial
                                             : backoff(usual, doublings, kLongestDial);
-    if (!next_.due(lane.step_began + allowed, context_.now)) continue;
+    if (!context_.silent_until(lane.step_began + allowed, next_)) continue;
     lanes_.close(lane, CloseReason::kFailed);
     if (lane.own)
       dial_failed(lane, lane.reached ? "its host took the connection, but its engine did not answer" : "no answer");

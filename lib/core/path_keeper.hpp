@@ -19,6 +19,7 @@ class PathKeeper {
 
   // Either end's ports have changed.
   void ports_changed();
+  void route_changed();
   // By an introduction, which takes no lane.
   void peer_answered() { peer_answered_at_ = context_.now; }
   void opened(Lane& lane);

@@ -19,6 +19,8 @@ class RateHistory {
   void sample() {
     const Work work = total_ - (marks_.empty() ? Work{} : marks_.back());
     if (work.busy < kShortestSample || work.chunks < kFewestChunks) return;
+    // A stall, or the end of one. What came before it says nothing about what follows.
+    if (best_ > 0 && (work.rate() > kJump * best_ || kJump * work.rate() < best_)) marks_.clear();
     if (marks_.size() == kMostSamples) marks_.erase(marks_.begin());
     marks_.push_back(total_);
     best_ = 0;
@@ -40,6 +42,7 @@ class RateHistory {
   static constexpr Duration kShortestSample = 50ms;
   static constexpr uint64_t kFewestChunks = 4;
   static constexpr size_t kMostSamples = 256;
+  static constexpr double kJump = 4;
 
   Work total_;
   std::vector<Work> marks_;  // `total_` at the end of each sample

@@ -8,6 +8,7 @@ constexpr int64_t kLeastChunkCost = 4096;
 // A transfer that is about to start must fit with this to spare. One further back must miss by as much, at the best
 // rate seen, since those ahead of it may yet be cancelled.
 constexpr double kMargin = 1.1;
+constexpr Duration kRatesLast = 1s;
 constexpr Duration kCheckPause = 20ms;
 constexpr Duration kCheckPauseEach = 2us;
 constexpr size_t kMostChecked = 16'384;
@@ -46,7 +47,12 @@ void SendQueue::demote(uint64_t rank) {
 }
 
 void SendQueue::begin(Time now, uint64_t bytes_in_flight) {
-  if (backlogged_) rates_.waited(now - now_);
+  if (backlogged_) {
+    rates_.waited(now - now_);
+    backlogged_at_ = now;
+  } else if (now - backlogged_at_ > kRatesLast) {
+    forget_rates();
+  }
   now_ = now;
   in_flight_ = bytes_in_flight;
 }
@@ -54,7 +60,7 @@ void SendQueue::begin(Time now, uint64_t bytes_in_flight) {
 bool SendQueue::post_one(absl::FunctionRef<void(Transfer&)> post) {
   for (const Size size : small_credit_ >= 0 ? std::array{kSmall, kLarge} : std::array{kLarge, kSmall}) {
     Line& line = lines_[size];
-    while (backlogged_ && !check_front(line)) continue;
+    while (backlogged_ && late.size() < kMostChecked && !check_front(line)) continue;
     if (line.order.empty()) continue;
     Transfer& transfer = *line.order.begin()->second;
     const uint64_t before = unposted(transfer);

@@ -61,6 +61,7 @@ class SendQueue {
   int64_t small_credit_ = 0;
   RateHistory rates_;
   bool backlogged_ = false;
+  Time backlogged_at_{};
   Time now_{};
   Time next_check_{};
   uint64_t in_flight_ = 0;

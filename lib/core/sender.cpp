@@ -189,7 +189,7 @@ void Sender::advance(Transfer& transfer) {
   }
   if (transfer.stage == Stage::kPreparing) {
     const TagUse::State admission = transfer.tag == 0 ? TagUse::kAdmitted : tags_.at(transfer.tag).state;
-    if (admission == TagUse::kAsked || transfer.unbound) return;
+    if (admission == TagUse::kAsked || (admission == TagUse::kRetired && !failed) || transfer.unbound) return;
     if (transfer.bytes > 0 && !failed) {
       if (!transfer.spray.seated) return;
       if (transfer.tag != 0) transfer.request_deadline = tags_.at(transfer.tag).request_deadline;
@@ -387,8 +387,15 @@ void Sender::on(const Fence& fence) {
     stopped.why = {ZCUBE_ERR_REMOTE_ACCESS,
                    absl::StrCat(link_.label, " deregistered a region while the transfer used it")};
   } else {
+    // An earlier fence stops the older ones, so only those on lanes still matter.
+    absl::btree_set<uint64_t> posted;
+    for (const auto& lane : lanes_.all()) {
+      for (const Chunk& chunk : lane->chunks) posted.insert(chunk.transfer->id);
+    }
+    stopped.transfers.assign(posted.begin(), posted.upper_bound(fenced_through_));
+    for (auto entry = pending_.upper_bound(fenced_through_); entry != pending_.end(); ++entry)
+      stopped.transfers.push_back(entry->first);
     fenced_through_ = context_.transfers_submitted;
-    stopped.transfers = ids_of(pending_);
   }
   sweep(std::move(stopped));
 }
@@ -445,7 +452,7 @@ void Sender::pump(bool in_service) {
                                   : absl::StrCat("its timeout of ", milliseconds(transfer->timeout), " ms");
     cancel(*transfer, {ZCUBE_ERR_TIMEOUT, absl::StrCat("the transfer with ", link_.label, " timed out early: at ",
                                                        static_cast<uint64_t>(rate * 8e-6),
-                                                       " Mbit/s, the queue ahead of it leaves it no time within ",
+                                                       " Mbit/s, it and the queue ahead of it do not fit within ",
                                                        limit, "; submit less at once, or raise that")});
   }
 }

@@ -69,9 +69,15 @@ void Session::reintroduced(const PortList& ports) {
   if (!wants_lanes_) redial_at_ = context_.now + watchdog_.keepalive_pause(false);
 }
 
+void Session::reached_at(const IpAddress& address, uint16_t service) {
+  if (link_.dialled || (link_.listener.address == address && link_.listener.service == service)) return;
+  link_.route_to(address, service);
+  keeper_.route_changed();
+}
+
 // Any other address may be translated or filtered, so the lanes must say the same. A paused peer refuses none.
 bool Session::believes(const HostPort& endpoint) const {
-  if (link_.dialled && endpoint == link_.endpoint) return true;
+  if (link_.dialled && !link_.by_other_way && endpoint == link_.endpoint) return true;
   if (lane_refused_) return true;
   const bool lanes_had_their_chance = had_lanes_ || dormant_ || !keeper_.can_dial();
   return lanes_had_their_chance && lanes_.find([](const Lane& lane) { return lane.open; }) == nullptr;
@@ -114,7 +120,9 @@ void Session::handle(Lane& lane, const WireEvent& event) {
       lanes_.close(lane, event.bytes.empty() ? CloseReason::kRebuilt : CloseReason::kFailed);
       if (lane.own && !lane.open) {
         keeper_.dial_failed(lane, event.bytes);
-        lane_refused_ = true;
+        // On the way to a peer that we have never reached, a gateway may refuse in its place.
+        const bool way_is_known = link_.dialled || lanes_.paths[lane.path].has_worked;
+        lane_refused_ = lane_refused_ || (way_is_known && !lanes_.planner.is_routed(lane.path));
       }
       if (said_goodbye_ && lane.open) leave_by_ = context_.now;
       break;

@@ -23,6 +23,8 @@ class Session final : public Guest {
   void want_lanes() { wants_lanes_ = true; }
   // The peer has answered an introduction.
   void reintroduced(const PortList& ports);
+  // Where the peer can be dialled from here, which beats its own word.
+  void reached_at(const IpAddress& address, uint16_t service);
   // Cancels the transfers, says goodbye, and then has an `ending`, all in bounded time.
   void leave(const Outcome& why);
   // Closes every lane and ends every transfer. Only destruction may follow.

@@ -167,7 +167,8 @@ void Sprayer::pump() {
 
   uint64_t in_flight = 0;
   for (const Route& route : routes_) in_flight += lanes_.paths[route.path].meter.in_flight();
-  for (SendQueue& queue : queues_) queue.begin(context_.now, in_flight);
+  queues_[0].begin(context_.now, express_ == nullptr ? 0 : express_->bytes);
+  queues_[1].begin(context_.now, in_flight);
   const auto post = [this](Transfer& transfer) { post_next(transfer); };
   for (bool posted = !routes_.empty(); posted;) {
     posted = false;

@@ -110,7 +110,7 @@ void Watchdog::await_answer(Wakeup& wakeup) {
   for (const auto& lane : lanes_.all()) {
     if (lane->open) lanes_.ping(*lane);
   }
-  unanswered_ = wakeup.due(started_ + answer_time_, context_.now);
+  unanswered_ = context_.silent_until(started_ + answer_time_, wakeup);
   if (!unanswered_) return;
   // A scout that has gone quiet would keep a fresh one from being sent.
   lanes_.close_if(CloseReason::kRetired, [&](const Lane& lane) {

@@ -124,6 +124,7 @@ void Driver::loop() {
   for (Time wakeup{}; !core_->closed();) {
     sleep_until(std::min(wakeup, network_.next_refresh()));
     core_->set_time(now_ = Clock::now());
+    core_->set_lag(std::min<Duration>(lag_ + (now_ - woke_at_), 1s));
     flush_.reset();
     // Requests go before events. A peer may learn of a region or a tag as soon as the caller's call returns, so
     // whatever has arrived by now must find it.
@@ -149,7 +150,9 @@ Duration Driver::clock_margin() const {
 
 void Driver::sleep_until(Time wakeup) {
   const Duration before = long_turn_.load(std::memory_order_relaxed);
-  long_turn_.store(std::max(Clock::now() - woke_at_, before - before / 8), std::memory_order_relaxed);
+  const Time turn_ended = Clock::now();
+  const Duration turn = turn_ended - woke_at_;
+  long_turn_.store(std::max(turn, before - before / 8), std::memory_order_relaxed);
   standing_by_ = now_ < last_attended_ + standby_tick_ && attended_ == live_.size() && commons_.helm->sleepers == 0;
   if (standing_by_) wakeup = std::min(wakeup, now_ + standby_tick_);
   wire().poll();
@@ -159,6 +162,7 @@ void Driver::sleep_until(Time wakeup) {
   network_.poller.wait_until(idle ? wakeup : Time{});
   commons_.helm->take();
   woke_at_ = Clock::now();
+  lag_ = std::min<Duration>(std::max(turn, lag_ - (woke_at_ - turn_ended + turn) / 2), 1s);
   if (borrowers_failure_) std::rethrow_exception(borrowers_failure_);
   network_.poller.dispatch();
   wire().poll();

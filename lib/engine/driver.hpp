@@ -81,6 +81,7 @@ class Driver final : Host, Placer, Helm::Controls {
   TicketList finished_;
   Time now_{};
   Time woke_at_ = Clock::now();
+  Duration lag_{};                     // a long turn, fading with time
   std::atomic<Duration> long_turn_{};  // the longest of late
   // One flush serves all the events of a turn, since they arrived before it.
   struct Flush {

@@ -36,6 +36,7 @@ Network::Network(const Settings& settings, const Log& log, const Placer& placer)
       kernel_has_ports_(!settings.owns_dpdk_ports()) {
   const std::vector<RdmaPort> rdma = rdma_ports(settings);
   const Settings placed = place(settings, rdma);
+  on_zcube_ = placed.shape.is_zcube();
   settings.wire == WireChoice::kDpdk ? open_dpdk(settings, placed, rdma, placer) : open_wire(placed, rdma, placer);
   refresh_ports(Clock::now());
   describe(placed);
@@ -63,8 +64,10 @@ Settings Network::place(const Settings& settings, const std::vector<RdmaPort>& r
 
 void Network::open_wire(const Settings& settings, const std::vector<RdmaPort>& rdma, const Placer& placer) {
   // Whoever listens on one address may mean to keep strangers out by that, unless a secret does.
-  ports_take_calls_ = settings.authenticates && !acceptor->address().is_wildcard();
-  const auto socket_options = [&](bool share_listener) {
+  ports_take_calls_ = settings.authenticates || acceptor->address().is_wildcard();
+  const auto socket_options = [&](bool tcp) {
+    // Several ports must each answer for themselves, which on a plain network takes listeners of their own.
+    const bool share_listener = tcp && (settings.shape.is_zcube() || specs_.size() == 1);
     const auto is_this_host = [this](const IpAddress& address) { return links_.holding(address) != nullptr; };
     return PortSockets::Options{static_cast<unsigned>(specs_.size()),
                                 settings.traffic_class,
@@ -72,6 +75,7 @@ void Network::open_wire(const Settings& settings, const std::vector<RdmaPort>& r
                                 *acceptor,
                                 settings.lane_ports,
                                 ports_take_calls_,
+                                tcp,
                                 share_listener};
   };
   std::string why_not_verbs;
@@ -111,12 +115,17 @@ void Network::describe(const Settings& settings) {
   if (host.empty() && !everywhere) host = listener.text();
   endpoint_ = {host.empty() ? guess_own_address(links_, specs_, listener).text() : host, service};
 
+  if (host.empty() && settings.ports.empty() && IpAddress::parse(endpoint_.host)->is_loopback()) {
+    log_.write(ZCUBE_LOG_WARNING,
+               "no netdev has an address yet, so this engine's address works only on this host: set `advertise` to the "
+               "one that it will get");
+  }
   for (const PortInfo& port : ports_) {
     const bool by_main = kernel_has_ports_ && acceptor->listens_on(port.address);
-    const HostPort other{port.address.text(), by_main             ? acceptor->port()
-                                              : ports_take_calls_ ? port.service
-                                                                  : uint16_t{0}};
-    const bool known = other == endpoint_ || std::ranges::count(other_endpoints_, other) != 0;
+    const bool by_own = ports_take_calls_ && port.up && !(by_main && on_zcube_);
+    const HostPort other{port.address.text(), by_own ? port.service : by_main ? acceptor->port() : uint16_t{0}};
+    const bool known = other == endpoint_ || (ports_.size() == 1 && other.host == endpoint_.host) ||
+                       std::ranges::count(other_endpoints_, other) != 0;
     if (other.port != 0 && !known && !port.address.is_loopback()) other_endpoints_.push_back(other);
   }
   const auto is_v6 = [](const PortInfo& port) { return port.address.version == 6; };
@@ -181,7 +190,7 @@ bool Network::refresh_ports(Time now) {
   for (unsigned number = 0; number < specs_.size(); ++number) {
     const PortBinding binding = specs_[number].binding(links_);
     std::string problem = binding.netdev.empty() ? "it has no IP address" : "its link is down";
-    if (kernel_has_ports_) acceptor->answer_through(number, binding, traffic_class_);
+    if (kernel_has_ports_ && on_zcube_) acceptor->answer_through(number, binding, traffic_class_);
     const PortInfo info = wire->bind_port(number, binding, problem);
     if (binding.up && !info.up) next_refresh_ = now + backoff(kFirstPortRetry, retries_, kLongestPortRetry);
     const std::string port = "port " + printable(specs_[number].label);

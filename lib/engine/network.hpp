@@ -52,6 +52,7 @@ class Network {
   const std::shared_ptr<const FabricFile> fabric_;
   const uint8_t traffic_class_;
   const bool kernel_has_ports_;
+  bool on_zcube_ = false;
   bool ports_take_calls_ = false;  // on their own listeners
 };
 

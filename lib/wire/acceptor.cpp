@@ -31,7 +31,12 @@ bool Acceptor::listens_on(const IpAddress& address) const {
 }
 
 std::unique_ptr<Listener> Acceptor::listen(Fd socket, Handler handler) {
-  return std::make_unique<Listener>(poller_, std::move(socket), std::move(handler),
+  auto take = [this, handler = std::move(handler)](Fd accepted, const IpAddress& remote) {
+    // Another thread may have taken its number.
+    if (!reserve_) reserve_ = any_descriptor();
+    handler(std::move(accepted), remote);
+  };
+  return std::make_unique<Listener>(poller_, std::move(socket), std::move(take),
                                     [this](int listener) { return turn_away(listener); });
 }
 

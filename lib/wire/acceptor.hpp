@@ -26,7 +26,8 @@ class Acceptor {
   const IpAddress& address() const { return address_; }
   uint16_t port() const { return port_; }
   bool listens_on(const IpAddress& address) const;
-  // Makes sure that what comes in through the port is answered through it, wherever the host's routes lead.
+  // What comes in through the port is then answered through it, wherever the host's routes lead. So a caller that the
+  // port has no route to gets no answer.
   void answer_through(unsigned port, const PortBinding& binding, uint8_t traffic_class);
   // For a port's own listener.
   std::unique_ptr<Listener> listen_for_lanes(Fd socket, Handler lane, bool takes_calls);

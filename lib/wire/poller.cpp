@@ -82,6 +82,13 @@ void Poller::wait_until(Time deadline) {
     timeout_ms = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
   }
   ready_count_ = epoll_wait(epoll_.get(), ready_.data(), static_cast<int>(ready_.size()), timeout_ms);
+  // Edge-triggered ones are reported once, so later calls add to the list. Others may then stand in it twice.
+  while (std::cmp_equal(ready_count_, ready_.size())) {
+    unless_out_of_memory([&] { ready_.resize(2 * ready_.size()); });
+    if (std::cmp_equal(ready_count_, ready_.size())) return;
+    const int room = static_cast<int>(ready_.size()) - ready_count_;
+    ready_count_ += std::max(0, epoll_wait(epoll_.get(), &ready_[ready_count_], room, 0));
+  }
 }
 
 void Poller::dispatch() {

@@ -78,14 +78,14 @@ class Poller {
   };
 
   Poller();
-  // Touches no watch, so other threads may meanwhile change or end some.
+  // Finds all that are ready. Touches no watch, so other threads may meanwhile change or end some.
   void wait_until(Time deadline);
   // Calls the handlers of what the last wait found.
   void dispatch();
 
  private:
   Fd epoll_;
-  std::array<epoll_event, 256> ready_{};
+  std::vector<epoll_event> ready_ = std::vector<epoll_event>(64);
   int ready_count_ = 0;
   std::vector<Handler> handlers_;  // by descriptor
 };

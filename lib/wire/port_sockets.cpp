@@ -16,7 +16,7 @@ Fd resetting(Fd socket) {
 
 PortSockets::PortSockets(Options options, Handlers handlers)
     : options_(std::move(options)), handlers_(std::move(handlers)), ports_(options_.ports) {
-  if (options_.share_listener) options_.acceptor.on_lane = std::bind_front(&PortSockets::greet, this, 0);
+  if (options_.main_takes_lanes) options_.acceptor.on_lane = std::bind_front(&PortSockets::greet, this, 0);
 }
 
 void PortSockets::stop_listening() {
@@ -62,7 +62,7 @@ PortInfo PortSockets::bind(unsigned number, const PortBinding& binding, std::str
 void PortSockets::greet(unsigned port, Fd socket, const IpAddress& remote) {
   if (strangers_.size() >= most_strangers()) handlers_.close(strangers_.extract(strangers_.begin()).value());
   // The main listener also takes introductions, and has no class of its own.
-  if (options_.share_listener) set_traffic_class(socket, remote.family(), options_.traffic_class);
+  if (options_.main_takes_lanes) set_traffic_class(socket, remote.family(), options_.traffic_class);
   try {
     strangers_.insert(handlers_.greet(port, resetting(std::move(socket)), remote));
   } catch (const Error&) {

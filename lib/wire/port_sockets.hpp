@@ -16,9 +16,10 @@ class PortSockets {
     uint8_t traffic_class = 0;
     std::function<bool(const IpAddress&)> is_this_host;
     Acceptor& acceptor;
-    HostPort own_listeners;       // the range of their ports
-    bool take_calls = false;      // those listeners do
-    bool share_listener = false;  // a port needs none if the acceptor listens on its address
+    HostPort own_listeners;   // the range of their ports
+    bool take_calls = false;  // those listeners do
+    bool main_takes_lanes = false;
+    bool share_listener = false;  // a port needs none of its own if the main one listens on its address
   };
   struct Handlers {
     // Makes a lane of the socket. May throw Error.

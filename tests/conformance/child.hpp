@@ -23,6 +23,7 @@ class Child {
   ~Child();
 
   const std::string& address() const { return address_; }
+  pid_t pid() const { return pid_; }
   uint64_t memory() const { return memory_; }
   // A live tag of the child's. Its first use needs the child's answer, so it holds a transfer to a stopped child
   // back even where the NIC would serve it.

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <fstream>
 
 #include "child.hpp"
 #include "support.hpp"
@@ -12,15 +11,12 @@
 namespace conformance {
 namespace {
 
-pid_t only_child() {
-  pid_t pid = 0;
-  std::ifstream("/proc/thread-self/children") >> pid;
-  return pid;
-}
-
 TEST(APeerWithoutDescriptors, SaysSoAndServesAgainOnceItHasSome) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan needs descriptors of its own";
+#endif
   const Child target;
-  const pid_t pid = only_child();
+  const pid_t pid = target.pid();
   Node sender(End::kA);
   rlimit usual{};
   require_system(prlimit(pid, RLIMIT_NOFILE, nullptr, &usual) == 0, "prlimit");
@@ -37,10 +33,13 @@ TEST(APeerWithoutDescriptors, SaysSoAndServesAgainOnceItHasSome) {
   EXPECT_OK(sender.write(peer, segments).wait());
 }
 
-using UnreadableSource = Pair;
+struct InaccessibleMemory : Pair {
+  void SetUp() override {
+    if (wire() != "tcp") GTEST_SKIP() << "only the tcp wire has the kernel copy the memory";
+  }
+};
 
-TEST_F(UnreadableSource, FailsItsOwnWriteAndNoOther) {
-  if (wire() != "tcp") GTEST_SKIP() << "only the tcp wire has the kernel read the memory";
+TEST_F(InaccessibleMemory, AtTheSourceFailsItsOwnWriteAndNoOther) {
   const Bytes good = a.patterned(4 * MiB), bad = a.patterned(4 * MiB), one = b.zeros(4 * MiB), other = b.zeros(4 * MiB);
   require_system(mprotect(&bad[MiB], MiB, PROT_NONE) == 0, "mprotect");
   const Transfer before = a.write(to_b, {whole(good, one)}), faulty = a.write(to_b, {whole(bad, other)}),
@@ -50,6 +49,19 @@ TEST_F(UnreadableSource, FailsItsOwnWriteAndNoOther) {
   EXPECT_OK(after.wait());
   EXPECT_TRUE(same(one, good));
   EXPECT_EQ(a.stats().failovers, 0U);
+}
+
+TEST_F(InaccessibleMemory, AtTheDestinationFailsItsOwnTransferAndNoOther) {
+  const Bytes local = a.patterned(4 * MiB), remote = b.patterned(4 * MiB), near = a.zeros(MiB), far = b.zeros(MiB);
+  // Not at a chunk's start, where the library copies a few bytes itself.
+  for (const Bytes bytes : {near, far})
+    require_system(mprotect(&bytes[64 * KiB], 64 * KiB, PROT_NONE) == 0, "mprotect");
+  const Transfer write = a.write(to_b, {whole(local.first(MiB), far)}),
+                 read = a.read(to_b, {whole(near, remote.first(MiB))});
+  const Transfer healthy = a.write(to_b, {whole(local.last(MiB), remote.last(MiB))});
+  EXPECT_ERROR(write.wait(), ZCUBE_ERR_REMOTE_ACCESS, "keep registered memory mapped");
+  EXPECT_ERROR(read.wait(), ZCUBE_ERR_REMOTE_ACCESS, "its own memory");
+  EXPECT_OK(healthy.wait());
 }
 
 }  // namespace

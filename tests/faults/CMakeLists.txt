@@ -21,3 +21,5 @@ add_executable(host_state_test forks_test.cpp limits_test.cpp standard_error_tes
 target_link_libraries(host_state_test PRIVATE faults_support zcube_engine)
 add_test(NAME host_state COMMAND host_state_test)
 set_tests_properties(host_state PROPERTIES LABELS quick TIMEOUT 900)
+# With /etc/hosts made to fail, a lookup of localhost goes on to the name server, which may be silent.
+set_property(TEST sweep_tcp sweep_verbs APPEND PROPERTY ENVIRONMENT "RES_OPTIONS=timeout:1 attempts:1")

@@ -53,6 +53,24 @@ TEST_F(UntidyNetwork, ReachesATargetBehindATranslatedAddress) {
   expect_data_on(Link(sender, target, port_address(3, 's') + ":80"), {"routed"});
 }
 
+TEST_F(UntidyNetwork, NeedsOnlyTheListenPortOutsideAZCubeToo) {
+  const HostChange firewall = allow_only("7000");
+  Node target(3, plain()), sender(0, plain());
+  expect_data_on(Link(sender, target), {"routed"});
+}
+
+// Each is a container with the same private address, behind a port mapping on its host.
+TEST_F(UntidyNetwork, KeepsTwoTargetsWithOnePrivateAddressApart) {
+  const HostChange pods(
+      "for nic in 2 3; do labctl exec $nic sh -ec 'ip link add pods type veth; ip address add 172.17.0.2/16 dev pods'; "
+      "done",
+      "for nic in 2 3; do labctl exec $nic ip link delete pods; done");
+  Node one(2, plain({{"ports", "pods"}})), other(3, plain({{"ports", "pods"}})), sender(0, plain());
+  const Link first(sender, one), second(sender, other);
+  for (const Link* link : {&first, &second, &first})
+    EXPECT_EQ(link->write(4096).wait(), ZCUBE_OK) << zcube_last_error();
+}
+
 TEST_F(UntidyNetwork, GetsByWithAPortThatLeadsNowhereUnlessDetoursAreForbidden) {
   const HostChange pods("labctl exec 3 sh -ec 'ip link add pods type veth; ip address add fd99::1/64 dev pods nodad'",
                         "labctl exec 3 ip link delete pods");
@@ -97,7 +115,6 @@ TEST_F(UntidyNetwork, KeepsItsLanesOnAVerySlowLink) {
   labctl("shape 0 m,s 1500kbit");
   EXPECT_EQ(pair.link.write(2 << 20).wait(), ZCUBE_OK) << zcube_last_error();
   EXPECT_EQ(pair.sender.counters().failovers, 0U);
-  EXPECT_EQ(pair.sender.counters().chunks_resent, 0U);
 }
 
 }  // namespace

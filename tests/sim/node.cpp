@@ -212,7 +212,7 @@ LaneId Node::dial(const LaneRequest& request) {
 }
 
 void Node::offered(const std::shared_ptr<LaneEnd>& dialler, const LaneRequest& request) {
-  if (!running()) return dialler->fail("refused");
+  if (!running() || refuses) return dialler->fail("refused");
   LaneId id = 0;
   const unsigned port = request.remote.address.bytes[1];
   add_lane(port, id)->link_to(dialler);
@@ -271,7 +271,8 @@ CallId Node::call(const HostPort& endpoint, std::optional<unsigned> /*port*/) {
   lines_[id].other = &other;
   over_management(other, [this, id, &other] {
     if (!lines_.contains(id)) return;
-    if (!other.running()) return call_event({.kind = CallEvent::Kind::kRefused, .call = id, .bytes = "refused"});
+    if (!other.running() || other.refuses)
+      return call_event({.kind = CallEvent::Kind::kRefused, .call = id, .bytes = "refused"});
     const CallId answer = lines_[id].other_call = ++cluster_.last_id;
     other.lines_[answer] = {this, id};
     other.call_event({.kind = CallEvent::Kind::kOpened, .call = answer, .remote = address_of(host, kManagementPort)});

@@ -62,6 +62,7 @@ class Node final : Host, Endpoint {
   const uint32_t index;
   std::function<void(const Event&)> on_event;
   bool flush_fails = false;
+  bool refuses = false;  // calls and lanes, as a gateway would
 
  private:
   struct Slot {

@@ -161,6 +161,39 @@ TEST_F(Overload, APassingSlowdownFailsNothing) {
   EXPECT_EQ(successes(jobs), jobs.size());
 }
 
+TEST_F(Overload, AStallFailsNothingThatStillHasTime) {
+  std::vector<Job*> jobs(40);
+  for (Job*& job : jobs) job = &submit(kLayers, 20s);
+  run_for(20 * request_time);
+  sender().pause(true);
+  run_for(18s);
+  sender().pause(false);
+  run_for(2s);
+  EXPECT_EQ(successes(jobs), jobs.size());
+}
+
+TEST_F(Overload, AnOldRateFailsNothing) {
+  std::vector<Job*> jobs(40);
+  for (Job*& job : jobs) job = &submit(kLayers, 30s);
+  run_for(10s);
+  cluster.world.time_per_kib /= 3;
+  for (Job*& job : jobs) job = &submit(kLayers, 20 * request_time);
+  run_for(1s);
+  EXPECT_EQ(successes(jobs), jobs.size());
+}
+
+TEST(APausedSenderBehindAGateway, IsNotTakenForDeadWhenTheGatewayRefuses) {
+  Pair pair;
+  pair.write(1, 1);
+  pair.run_for(1s);
+  unsigned losses = 0;
+  pair.target().on_event = [&](const Event& event) { losses += event.header.type == ZCUBE_EVENT_PEER_LOST ? 1 : 0; };
+  pair.sender().refuses = true;
+  pair.sender().pause(true);
+  pair.run_for(25s);
+  EXPECT_EQ(losses, 0U);
+}
+
 TEST(AFrozenPeer, DelaysTheDeregisteringOnlyOfRegionsThatItHasUsed) {
   Pair pair;
   pair.write(1, 1);

@@ -120,6 +120,13 @@ IoResult ByteWriter::write_to(int socket, std::span<char> scratch, uint64_t most
 
 void ByteReader::start_turn() { allowance_ = kReadPerTurn; }
 
+uint64_t ByteReader::abandon_places() {
+  uint64_t bytes = 0;
+  for (const iovec& place : std::span(places_).subspan(std::exchange(first_, 0))) bytes += place.iov_len;
+  places_.clear();
+  return bytes;
+}
+
 void ByteReader::drain_lookahead() {
   while (first_ < places_.size() && lookahead_start_ < lookahead_end_) {
     const size_t size = std::min(places_[first_].iov_len, lookahead_end_ - lookahead_start_);

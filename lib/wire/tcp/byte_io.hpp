@@ -59,6 +59,8 @@ class ByteReader {
     if (size > 0) places_.push_back({address, size});
   }
   void shrink() { places_.shrink_to_fit(); }
+  // Gives up the places that are not full, and returns the bytes that they lack.
+  uint64_t abandon_places();
   // Allows reading again, up to a fair share.
   void start_turn();
   IoResult read_from(int socket, std::span<char> scratch);

@@ -87,14 +87,15 @@ void TcpLane::post(const ChunkRequest& chunk) {
   if (!write) posted.spans.assign(chunk.spans.begin(), chunk.spans.end());
 }
 
+void TcpLane::local_fault(size_t posted) {
+  report({.kind = WireEvent::Kind::kChunkDone, .verdict = Verdict::kLocalFault, .chunk = answers_.size() + posted});
+  fail({});
+}
+
 void TcpLane::write_failed() {
   const int error = errno;
   if (error == EFAULT && own_) {
-    const auto faulty = std::ranges::upper_bound(posted_, writer_.written(), {}, &Posted::end);
-    report({.kind = WireEvent::Kind::kChunkDone,
-            .verdict = Verdict::kLocalFault,
-            .chunk = answers_.size() + (faulty - posted_.begin())});
-    return fail({});
+    return local_fault(std::ranges::upper_bound(posted_, writer_.written(), {}, &Posted::end) - posted_.begin());
   }
   // The peer's last words may be waiting in front of its reset.
   abandoned_ = true;
@@ -220,6 +221,13 @@ void TcpLane::receive() {
   while (watch_ && reading_ != Reading::kPaused) {
     const IoResult result = reader_.read_from(socket_.get(), shared_.scratch);
     if (result == IoResult::kBlocked) return;
+    if (result == IoResult::kFailed && errno == EFAULT) {
+      if (own_) return local_fault(0);
+      verdict_ = Verdict::kNoAccess;
+      to_discard_ = reader_.abandon_places();
+      discard_more();
+      continue;
+    }
     if (result != IoResult::kDone) return fail(result == IoResult::kEnded ? "the peer closed it" : errno_text(errno));
     switch (reading_) {
       case Reading::kHeader:

@@ -92,6 +92,7 @@ class TcpLane {
   Staging& staging();
   void stage_more();
   void chunk_done(Verdict verdict);
+  void local_fault(size_t posted);
   void write_failed();
   void shrink_if_drained();
   void want_flush();
