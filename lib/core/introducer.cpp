@@ -177,8 +177,8 @@ void Introducer::handle(const CallEvent& event) {
 }
 
 void Introducer::failed(const Call& call, CallEvent::Kind kind, const std::string& cause) {
-  if (Session* session = directory_.session(call.session);
-      session != nullptr && kind == CallEvent::Kind::kRefused && session->believes(call.endpoint)) {
+  if (Session* session = directory_.session(call.session); session != nullptr && kind == CallEvent::Kind::kRefused &&
+                                                           session->believes(call.endpoint, Session::Sign::kRefusal)) {
     const std::string message =
         absl::StrCat(session->link().label, " has gone: nothing listens at its address any more");
     directory_.end_session(*session, {{ZCUBE_ERR_PEER_LOST, message}, true});
@@ -227,8 +227,9 @@ bool Introducer::hear_sealed(CallId id, Call& call, const Introduction& message)
 bool Introducer::turn_away(const Call& call, const std::string& reason) {
   context_.warn(Context::Topic::kRefusals, absl::StrCat("refused ", call.remote.text(), ": ", reason));
   // It has proved nothing, but neither has a refused connection, which ends the session too.
-  if (Session* session = directory_.session(call.session);
-      session != nullptr && session->link().incarnation != call.incarnation && session->believes(call.endpoint)) {
+  if (Session* session = directory_.session(call.session); session != nullptr &&
+                                                           session->link().incarnation != call.incarnation &&
+                                                           session->believes(call.endpoint, Session::Sign::kStranger)) {
     const std::string message =
         absl::StrCat("cannot talk to what now listens at ", session->link().label, ": ", reason);
     directory_.end_session(*session, {{ZCUBE_ERR_INCOMPATIBLE, message}, true});
@@ -278,7 +279,7 @@ bool Introducer::identified(CallId id, Call& call) {
   Peer* peer = caller(call);
   Session* session = directory_.session(call.session);
   if (session != nullptr && session->link().incarnation != call.incarnation) {
-    if (!session->believes(call.endpoint)) return false;
+    if (!session->believes(call.endpoint, Session::Sign::kStranger)) return false;
     directory_.end_session(*session, {Directory::restarted({.address = {session->link().endpoint}}), true});
   } else if (peer != nullptr && peer->address.incarnation != 0 && peer->address.incarnation != call.incarnation) {
     directory_.give_up(*peer, Directory::restarted(*peer));

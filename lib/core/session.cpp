@@ -76,9 +76,11 @@ void Session::reached_at(const IpAddress& address, uint16_t service) {
 }
 
 // Any other address may be translated or filtered, so the lanes must say the same. A paused peer refuses none.
-bool Session::believes(const HostPort& endpoint) const {
+bool Session::believes(const HostPort& endpoint, Sign sign) const {
   if (link_.dialled && !link_.by_other_way && endpoint == link_.endpoint) return true;
-  if (lane_refused_) return true;
+  // A firewall may refuse everything on the way to a peer that we have never reached.
+  const bool way_is_known = link_.dialled || std::ranges::any_of(lanes_.paths, &Path::has_worked);
+  if (lane_refused_ && (way_is_known || sign == Sign::kStranger)) return true;
   const bool lanes_had_their_chance = had_lanes_ || dormant_ || !keeper_.can_dial();
   return lanes_had_their_chance && lanes_.find([](const Lane& lane) { return lane.open; }) == nullptr;
 }
@@ -120,9 +122,7 @@ void Session::handle(Lane& lane, const WireEvent& event) {
       lanes_.close(lane, event.bytes.empty() ? CloseReason::kRebuilt : CloseReason::kFailed);
       if (lane.own && !lane.open) {
         keeper_.dial_failed(lane, event.bytes);
-        // On the way to a peer that we have never reached, a gateway may refuse in its place.
-        const bool way_is_known = link_.dialled || lanes_.paths[lane.path].has_worked;
-        lane_refused_ = lane_refused_ || (way_is_known && !lanes_.planner.is_routed(lane.path));
+        if (!lanes_.planner.is_routed(lane.path)) lane_refused_ = true;
       }
       if (said_goodbye_ && lane.open) leave_by_ = context_.now;
       break;

@@ -44,7 +44,8 @@ class Session final : public Guest {
   std::vector<HostPort> take_redials() { return std::exchange(redials_, {}); }
 
   // Whether a refusal or a stranger at the endpoint shows that the peer is dead.
-  bool believes(const HostPort& endpoint) const;
+  enum class Sign : uint8_t { kRefusal, kStranger };
+  bool believes(const HostPort& endpoint, Sign sign) const;
 
   Link& link() { return link_; }
   const PortList& remote_ports() const { return lanes_.remote_ports; }

@@ -47,7 +47,7 @@ TEST_F(UntidyNetwork, ReachesATargetBehindATranslatedAddress) {
            "ip daddr " + port_address(3, 's') + " tcp dport 80 dnat ip to " + port_address(3, 'm') + ":7000");
   const HostChange firewall(
       "labctl exec 0 nft 'add chain inet untidy private { type filter hook output priority -200; }; "
-      "add rule inet untidy private tcp dport 7000 drop'",
+      "add rule inet untidy private tcp flags syn tcp dport != 80 drop'",
       "true");
   Node target(3, plain()), sender(0, plain());
   expect_data_on(Link(sender, target, port_address(3, 's') + ":80"), {"routed"});
@@ -55,8 +55,9 @@ TEST_F(UntidyNetwork, ReachesATargetBehindATranslatedAddress) {
 
 TEST_F(UntidyNetwork, NeedsOnlyTheListenPortOutsideAZCubeToo) {
   const HostChange firewall = allow_only("7000");
-  Node target(3, plain()), sender(0, plain());
+  Node target(3, plain()), sender(0, plain({{"listen", ":0"}})), strict(0, plain({{"detours", "never"}}));
   expect_data_on(Link(sender, target), {"routed"});
+  EXPECT_EQ(Link(strict, target).write(1, {.timeout_ms = 1500}).wait(), ZCUBE_ERR_TIMEOUT);
 }
 
 // Each is a container with the same private address, behind a port mapping on its host.
@@ -77,7 +78,7 @@ TEST_F(UntidyNetwork, GetsByWithAPortThatLeadsNowhereUnlessDetoursAreForbidden) 
   Node target(3, plain({{"ports", "pods"}})), sender(0, plain({{"listen", ":0"}})),
       strict(0, plain({{"detours", "never"}}));
   expect_data_on(Link(sender, target), {"routed"});
-  EXPECT_EQ(Link(strict, target).write(1, {.timeout_ms = 1500}).wait(), ZCUBE_ERR_TIMEOUT);
+  EXPECT_EQ(Link(strict, target).write(1).wait(), ZCUBE_ERR_INCOMPATIBLE);
 }
 
 TEST_F(UntidyNetwork, TakesAPortWhoseAddressIsOnTheLoopbackDevice) {
