@@ -37,7 +37,7 @@ Transfer* Context::take_overdue() {
 void Context::finish(Transfer& transfer) {
   set_deadline(transfer, kNever);
   transfer.stage = Transfer::Stage::kEnded;
-  transfer.remote_map = {};
+  transfer.remote_map.clear();
   if (transfer.kind == Transfer::Kind::kData && transfer.tag != 0) tallies.leave(transfer);
   transfer.conclude();
   if (!transfer.ends_in_fence()) {

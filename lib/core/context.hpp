@@ -116,6 +116,7 @@ class Context {
   PortList ports;
   std::array<Traffic, kMaxPorts> port_traffic{};
   std::array<uint32_t, kMaxPorts> busy_paths{};  // for each port, over all sessions
+  Time short_turns_until{};
   size_t sessions = 0;
   uint64_t transfers_submitted = 0;
   bool unflushed = false;  // for the next `make_visible`

@@ -44,6 +44,8 @@ class Core {
   // Returns when it must be called again if nothing else happens.
   Time service();
 
+  // Small work for one peer has lately had to wait for bulk data to another.
+  bool wants_short_turns() const { return context_.now < context_.short_turns_until; }
   const Placer& placer() const { return target_; }
   // Empty for a handle that has ended.
   std::optional<std::vector<zcube_path>> paths(zcube_peer peer);

@@ -12,16 +12,16 @@ RegionTable::Key RegionTable::key_of(const Region& region) {
 SharedRegion RegionTable::find(uint64_t address, uint32_t right) const {
   const SharedRegion* best = nullptr;
   for (auto entry = regions_.begin(); entry != regions_.end();) {
-    const uint64_t width = entry->first[0];
+    const uint64_t width = std::get<0>(entry->first);
     const uint64_t longest = UINT64_MAX >> (64 - width);
-    const Key lowest{width, address - std::min(address, longest)}, past{width, address, UINT64_MAX};
+    const Key lowest{width, address - std::min(address, longest), 0, 0}, past{width, address, UINT64_MAX, 0};
     for (entry = regions_.lower_bound(lowest); entry != regions_.end() && entry->first < past; ++entry) {
       const Region& region = *entry->second;
       if (address - region.base >= region.length || (region.rights & right) == 0) continue;
       if (best == nullptr || region.base <= (*best)->base) best = &entry->second;
       break;
     }
-    entry = regions_.lower_bound({width + 1});
+    entry = regions_.lower_bound({width + 1, 0, 0, 0});
   }
   return best == nullptr ? nullptr : *best;
 }

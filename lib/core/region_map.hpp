@@ -4,9 +4,9 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/functional/function_ref.h>
 
-#include <array>
 #include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "base/transport.hpp"
@@ -46,7 +46,7 @@ class RegionTable {
 
  private:
   // First by the length's bit width, which bounds how far below an address its region can start.
-  using Key = std::array<uint64_t, 4>;
+  using Key = std::tuple<uint64_t, uint64_t, uint64_t, uint64_t>;
   static Key key_of(const Region& region);
 
   std::map<Key, SharedRegion> regions_;
@@ -74,6 +74,11 @@ class RegionMap {
   // Takes in regions until they hold the range, which must be neither empty nor wrapping. False if one is missing.
   bool cover(uint64_t address, uint64_t length, Lookup lookup) {
     return (address >= last_.begin && address + length <= last_.end) || extend(address, address + length, lookup);
+  }
+  void clear() {
+    regions_.clear();
+    last_ = {};
+    if (!by_end_.empty()) by_end_.clear();
   }
   // The address must have been covered.
   Piece piece_at(uint64_t address) const;

@@ -61,7 +61,7 @@ RemoteRegions::Binding RemoteRegions::bind(Transfer& transfer, size_t& budget) {
     const auto entry = regions_.find(region->id);
     if (entry == regions_.end()) {
       // It was revoked while the transfer waited, and another may hold the same memory.
-      map = {};
+      map.clear();
       transfer.covered = 0;
       return {Binding::kUnfinished};
     }

@@ -150,7 +150,7 @@ void Sender::stop(Transfer& transfer, const Outcome& why) {
   if (transfer.outcome.ok()) transfer.outcome = why;
   sprayer_.stop(transfer);
   unseated_.erase(transfer.id);
-  if (std::exchange(transfer.unbound, false)) transfer.remote_map = {};
+  if (std::exchange(transfer.unbound, false)) transfer.remote_map.clear();
   // A request whose last transfer had a bad address still sends its own notice. Others get an Abort.
   if (why.status != ZCUBE_ERR_REMOTE_ACCESS) transfer.flags &= ~ZCUBE_LAST;
   if (!transfer.has(ZCUBE_LAST)) unannounced_.erase(transfer.id);

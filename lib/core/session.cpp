@@ -13,6 +13,7 @@ constexpr Duration kFirstRedialPause = 250ms;
 constexpr Duration kLongestRedialPause = 2s;
 constexpr Duration kDormantRedialPause = 10s;
 constexpr Duration kLeaveTime = 1s;
+constexpr Duration kShortTurnsTime = 1s;
 // Only a peer that asks without ever reading the answers gets near this.
 constexpr uint64_t kLargestBacklog = uint64_t{64} << 20;
 
@@ -44,7 +45,13 @@ Session::Session(Context& context, LaneIndex& index, Target& target, Requests& r
   target_.join(link_.id, link_.incarnation, *this);
 }
 
+void Session::note_small_work() {
+  if (sender_.idle() && context_.busy_paths != decltype(context_.busy_paths){})
+    context_.short_turns_until = context_.now + kShortTurnsTime;
+}
+
 void Session::submit(Transfer& transfer, bool at_once) {
+  if (transfer.bytes <= SendQueue::kLargestSmall && transfer.tag == 0) note_small_work();
   // An answer to a message can take the peer's lanes.
   wants_lanes_ = wants_lanes_ || transfer.bytes > 0;
   // Only `service` can deal with a lane that has closed.
@@ -204,6 +211,7 @@ void Session::on(const Notice& notice) {
     return violation("a malformed notice");
   }
   if (leaving() || (is_abort && !target_.holds(notice.tag))) return;
+  if (is_message) note_small_work();
   Outcome outcome{static_cast<zcube_status>(notice.status)};
   if (!outcome.ok()) outcome.message = link_.label + " gave this tag up, or one of its transfers with it failed";
   // A message says nothing of data. A write's success has its own flush.

@@ -59,6 +59,7 @@ class Session final : public Guest {
 
  private:
   bool owes_abort() const { return !heard_goodbye_ && stream_.acknowledged() < aborts_end_; }
+  void note_small_work();
   void heard();
   bool proves_itself(Lane& lane, std::string_view first_frame);
   void frame_arrived(Lane& lane, const Frame& frame);

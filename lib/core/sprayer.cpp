@@ -96,7 +96,7 @@ std::vector<SendQueue::Late> Sprayer::take_late() {
 
 void Sprayer::stop(Transfer& transfer) {
   queue_of(transfer).remove(transfer);
-  lost_.erase(lost_.lower_bound({transfer.id, 0}), lost_.lower_bound({transfer.id + 1, 0}));
+  if (!lost_.empty()) lost_.erase(lost_.lower_bound({transfer.id, 0}), lost_.lower_bound({transfer.id + 1, 0}));
 }
 
 void Sprayer::begin_stripe(Transfer& transfer) const {

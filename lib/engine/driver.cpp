@@ -137,6 +137,7 @@ void Driver::loop() {
     call_events.clear();
     if (network_.refresh_ports(now_)) core_->set_ports(network_.ports());
     wakeup = core_->service();
+    wire().short_turns = core_->wants_short_turns();
     // The caller hears of things only after the peer has been answered, in case it exits at once.
     wire().flush();
     hand_over(finished_.size() == 0 ? now_ : Clock::now());

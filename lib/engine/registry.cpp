@@ -105,8 +105,9 @@ void Registry::bind(Ticket& ticket) {
     const std::lock_guard lock(mutex_);
     return table_.find(address, ticket.op == Op::kWrite ? kLocalRead : kLocalWrite);
   };
-  while (!ticket.segments.empty()) {
-    RegionMap map;
+  RegionMap& map = ticket.local_map;
+  absl::Cleanup undo = [&] { map.clear(); };
+  for (; !ticket.segments.empty(); map.clear()) {
     for (const zcube_segment& segment : ticket.segments) {
       if (map.cover(segment.local, segment.length, lookup)) continue;
       throw Error(
@@ -125,17 +126,17 @@ void Registry::bind(Ticket& ticket) {
     };
     if (!std::ranges::all_of(map.regions(), usable)) continue;
     for (const SharedRegion& region : map.regions()) ++entries_.at(region->id).users;
-    ticket.local_map = std::move(map);
+    std::move(undo).Cancel();
     return;
   }
 }
 
 void Registry::unbind(Ticket& ticket) {
-  const RegionMap map = std::exchange(ticket.local_map, {});
   const std::lock_guard lock(mutex_);
-  for (const SharedRegion& region : map.regions()) {
+  for (const SharedRegion& region : ticket.local_map.regions()) {
     if (const auto entry = entries_.find(region->id); entry != entries_.end()) --entry->second.users;
   }
+  ticket.local_map.clear();
 }
 
 }  // namespace zcube::detail

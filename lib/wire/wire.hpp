@@ -86,6 +86,7 @@ class Wire {
   // The engine takes these between waits. They may name lanes that have since been closed.
   std::vector<WireEvent> events;
   bool ports_changed = false;
+  bool short_turns = false;  // `flush` should return soon, even at some cost in rate
 };
 
 }  // namespace zcube::detail

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kOwnedBlock = 512;
 // For one lane. Longer turns delay small transfers and answers; shorter ones cost rate.
-constexpr int64_t kReadPerTurn = 512 << 10;
+constexpr int64_t kReadPerTurn = 1 << 20;
 
 // Takes up to `bytes` off the front of `pieces[first..]`, and returns how many are left over.
 size_t consume(std::vector<iovec>& pieces, size_t& first, size_t bytes) {

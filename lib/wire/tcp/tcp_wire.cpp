@@ -11,6 +11,12 @@
 namespace zcube::detail {
 namespace {
 
+// The bytes to write in one turn. Short turns cost up to a fifth of the rate.
+constexpr uint64_t kLongTurn = 4 << 20;
+constexpr uint64_t kShortTurn = 512 << 10;
+constexpr uint64_t kLongestWrite = 2 << 20;
+constexpr uint64_t kLittle = 40 << 10;
+
 class KeyRing {
  public:
   uint32_t take(uint32_t mark) {
@@ -90,6 +96,7 @@ class TcpWire final : public Wire {
     return entry == lanes_.end() ? nullptr : entry->second.get();
   }
   LaneId greet(unsigned port, Fd socket, const IpAddress& remote);
+  void flush_little();
   void collect_copies();
   void copy_failed(const std::string& cause);
 
@@ -146,23 +153,34 @@ void TcpWire::flush() {
   if (copier_.used() && std::exchange(checked_epoch_, options_.placer.epoch()) != options_.placer.epoch()) {
     for (const auto& [id, lane] : lanes_) lane->stop_revoked_copies();
   }
-  // Longer turns delay small transfers and answers; shorter ones cost rate.
-  constexpr uint64_t kWrittenPerTurn = 512 << 10, kLittle = 40 << 10;
-  for (uint64_t left = kWrittenPerTurn;;) {
-    while (!shared_.unflushed.empty()) {
-      flushing_.swap(shared_.unflushed);
-      for (const LaneId lane : flushing_) {
-        TcpLane* found = find(lane);
-        if (found != nullptr)
-          found->unwritten() > kLittle ? bulk_.push_back(lane) : static_cast<void>(found->flush(kLittle));
-      }
-      flushing_.clear();
+  for (uint64_t written = 0;;) {
+    flush_little();
+    if (bulk_.empty()) break;
+    const uint64_t turn = short_turns ? kShortTurn : kLongTurn;
+    if (written >= turn) {
+      wake_.ring();
+      break;
     }
-    if (bulk_.empty()) return;
-    if (left == 0) return wake_.ring();
     TcpLane* found = find(bulk_.front());
     bulk_.pop_front();
-    if (found != nullptr) left -= std::min(left, found->flush(left));
+    if (found != nullptr) written += found->flush(std::min(turn, kLongestWrite));
+  }
+}
+
+// The lanes with much to write get in line.
+void TcpWire::flush_little() {
+  while (!shared_.unflushed.empty()) {
+    flushing_.swap(shared_.unflushed);
+    for (const LaneId lane : flushing_) {
+      TcpLane* found = find(lane);
+      if (found == nullptr) continue;
+      if (found->unwritten() > kLittle) {
+        bulk_.push_back(lane);
+      } else {
+        found->flush(kLittle);
+      }
+    }
+    flushing_.clear();
   }
 }
 
