@@ -15,7 +15,7 @@ bool suits(const zcube::lab::Lab& lab, const std::string& suite) {
   if (suite.starts_with("Doctor") && lab.dpdk) return false;  // its commands take the lab's own wire
   // In the guest, TCP between the hosts takes the loopback device.
   if (suite == "FirstContact" || suite == "UntidyNetwork") return !lab.verbs && !lab.dpdk;
-  if (suite == "Firewall") return !lab.dpdk;
+  if (suite == "LanePorts") return lab.verbs;
   if (suite == "DoctorOnTcp") return !lab.verbs;
   if (suite == "DoctorOnVerbs" || suite == "Bond") return lab.verbs;
   if (suite == "SourcePorts") return lab.verbs;

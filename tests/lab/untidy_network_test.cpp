@@ -6,7 +6,7 @@ namespace zcube::lab {
 namespace {
 
 class UntidyNetwork : public LabTest {};
-class Firewall : public LabTest {};
+class LanePorts : public LabTest {};
 
 // No ZCube, and whatever ports the engine finds.
 Settings plain(Settings settings = {}) {
@@ -35,10 +35,18 @@ TEST_F(UntidyNetwork, NeedsOnlyTheListenPortForBothPaths) {
   expect_data_on(Pair(3, {{"listen", ":7000"}}).link, kCrossPaths);
 }
 
-TEST_F(Firewall, NeedsOnlyTheLanePortsBesideTheListenPort) {
-  const HostChange firewall = allow_only("7000, 7100-7103");
-  const std::string host = this_lab().verbs ? "127.0.0.1" : port_address(3, 'm');
-  expect_data_on(Pair(3, {}, {{"listen", host + ":7000"}, {"lane_ports", "7100-7103"}}).link, kCrossPaths);
+TEST_F(UntidyNetwork, NeedsOnlyTheLanePortsBesideAListenerOnOneAddress) {
+  const HostChange firewall = allow_only("7000, 7100-7101");
+  expect_data_on(Pair(3, {}, {{"listen", port_address(3, 'm') + ":7000"}, {"lane_ports", "7100-7101"}}).link,
+                 kCrossPaths);
+}
+
+// The guest has no firewall, so this goes by the engine's address.
+TEST_F(LanePorts, AreTakenFromTheRange) {
+  const Pair pair(3, {}, {{"lane_ports", "7100-7101"}, {"listen", "127.0.0.1:0"}});
+  const std::string address = zcube_address(pair.target.engine());
+  EXPECT_TRUE(address.ends_with('+' + port_address(3, 'm') + "@7100+" + port_address(3, 's') + "@7100")) << address;
+  expect_data_on(pair.link, kCrossPaths);
 }
 
 TEST_F(UntidyNetwork, ReachesATargetBehindATranslatedAddress) {
