@@ -174,7 +174,7 @@ class VerbsRig {
     } else if (event.kind == WireEvent::Kind::kChunkDone) {
       expect(pending_-- > 0 && event.verdict <= Verdict::kFenced, "only a posted chunk ends, with a known verdict");
       ++chunks_done_;
-    } else if (event.kind != WireEvent::Kind::kFrame) {
+    } else if (event.kind != WireEvent::Kind::kFrame && event.kind != WireEvent::Kind::kReached) {
       expect(!std::exchange(connected_, true), "a lane takes the terms once");
       if (!own_) lane_->accept();
     }
