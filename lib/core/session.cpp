@@ -88,7 +88,7 @@ bool Session::believes(const HostPort& endpoint, Sign sign) const {
   // A firewall may refuse everything on the way to a peer that we have never reached.
   const bool way_is_known = link_.dialled || std::ranges::any_of(lanes_.paths, &Path::has_worked);
   if (lane_refused_ && (way_is_known || sign == Sign::kStranger)) return true;
-  const bool lanes_had_their_chance = had_lanes_ || dormant_ || !keeper_.can_dial();
+  const bool lanes_had_their_chance = had_lanes_ || lane_refused_ || dormant_ || !keeper_.can_dial();
   return lanes_had_their_chance && lanes_.find([](const Lane& lane) { return lane.open; }) == nullptr;
 }
 

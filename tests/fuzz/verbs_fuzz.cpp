@@ -27,7 +27,8 @@ enum VerbsVerb : uint8_t {
 class BarePair {
  public:
   explicit BarePair(Poller& poller)
-      : device_(poller, "instant1", VerbsLane::kCompletions, {std::bind_front(&BarePair::complete, this), {}}) {
+      : device_(poller, "instant1", VerbsLane::kCompletions,
+                {std::bind_front(&BarePair::complete, this), {}, [](const std::string&) {}}) {
     ibv_qp_init_attr wanted{.send_cq = queue_.cq.get(), .recv_cq = queue_.cq.get(), .qp_type = IBV_QPT_RC};
     pair_.reset(ibv_create_qp(device_.domain(), &wanted));
     post_receive();
@@ -187,7 +188,10 @@ class VerbsRig {
   const bool own_;
   Arena arena_;
   Poller poller_;
-  Device device_{poller_, "instant0", VerbsLane::kCompletions, {std::bind_front(&VerbsRig::complete, this), {}}};
+  Device device_{poller_,
+                 "instant0",
+                 VerbsLane::kCompletions,
+                 {std::bind_front(&VerbsRig::complete, this), {}, [](const std::string&) {}}};
   const MemoryRegion own_region_ = device_.register_memory(reinterpret_cast<void*>(Arena::kOwn), Arena::kPartBytes, 0);
   const Owned<rdma_event_channel, rdma_destroy_event_channel> channel_{rdma_create_event_channel()};
   std::vector<WireEvent> events_;

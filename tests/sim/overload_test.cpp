@@ -194,6 +194,20 @@ TEST(APausedSenderBehindAGateway, IsNotTakenForDeadWhenTheGatewayRefuses) {
   EXPECT_EQ(losses, 0U);
 }
 
+TEST(ADiallerThatDiesBeforeItsFirstLane, IsFoundDeadByTheTargetsFirstTransfer) {
+  Pair pair;
+  zcube_peer back = 0;
+  pair.target().on_event = [&](const Event& event) {
+    if (std::exchange(back, event.header.peer) == 0) pair.sender().kill();
+  };
+  pair.run_for(1ms);
+  Job& job = make_transfer(pair.cluster, pair.target(), back, 0, 1, 1);
+  job.excuses.insert(ZCUBE_ERR_PEER_LOST);
+  pair.target().submit(job);
+  pair.run_for(3s);
+  EXPECT_EQ(job.outcome.status, ZCUBE_ERR_PEER_LOST);
+}
+
 TEST(AFrozenPeer, DelaysTheDeregisteringOnlyOfRegionsThatItHasUsed) {
   Pair pair;
   pair.write(1, 1);

@@ -73,9 +73,10 @@ detail::Outcome Remote::explain(const detail::Outcome& failure) {
     return interrupted() ? detail::Outcome{ZCUBE_ERR_CANCELLED, interruption().what()}
                          : detail::Outcome{ZCUBE_ERR_PEER_LOST, *why_stopped_};
   }
-  // The engine dials again by itself, and then finds no buffer.
-  const bool lacks_buffer = failure.status == ZCUBE_ERR_REMOTE_ACCESS || failure.status == ZCUBE_ERR_LIMIT;
-  if (!answered_ || !(failure.status == ZCUBE_ERR_PEER_LOST || (session_ended_ && lacks_buffer))) return failure;
+  // The buffer may go before the news of the session's end. After that, the engine dials again and finds none.
+  const bool lacks_buffer =
+      failure.status == ZCUBE_ERR_REMOTE_ACCESS || (session_ended_ && failure.status == ZCUBE_ERR_LIMIT);
+  if (!answered_ || !(failure.status == ZCUBE_ERR_PEER_LOST || lacks_buffer)) return failure;
   return {ZCUBE_ERR_PEER_LOST,
           "the server has gone, or has dropped this client after hearing nothing for its transfer_timeout_ms: see its "
           "output"};
